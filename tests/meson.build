@@ -1,4 +1,7 @@
 subdir('bench')
+if import('fs').exists('fuzz/meson.build')
+  subdir('fuzz')
+endif
 
 # Unit tests, a folder per layer. `./dev test` runs them, and the end-to-end tests in e2e/.
 cmocka = dependency('cmocka', required: false)
