@@ -31,11 +31,25 @@ sqlite3 *database_handle(struct database *database)
     return database->handle;
 }
 
+/* SQLite calls a failed read corruption, and a lack of descriptors a read-only file. So errno is cleared
+ * before each call that can reach the disk, and these values of it are believed first. */
+static bool is_machine_trouble(int number)
+{
+    return number == EIO || number == ENOSPC || number == EDQUOT || number == EFBIG || number == EMFILE ||
+           number == ENFILE;
+}
+
 int database_error(struct database *database, struct tt_error *error)
 {
+    int number = errno;
     const char *message = sqlite3_errmsg(database->handle);
     const char *path = database->path[0] ? database->path : "temporary database";
-    switch (sqlite3_errcode(database->handle) & 0xff) {
+    int code = sqlite3_errcode(database->handle) & 0xff;
+    bool from_file = code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
+    errno = from_file && !is_machine_trouble(number) ? sqlite3_system_errno(database->handle) : number;
+    if (is_machine_trouble(errno) && (from_file || code == SQLITE_CORRUPT || code == SQLITE_FULL))
+        return error_errno(error, "cannot use %s", path);
+    switch (code) {
     case SQLITE_NOMEM:
         return error_no_memory(error);
     case SQLITE_CORRUPT:
@@ -77,6 +91,7 @@ static int run_script(struct database *database, const char *sql, struct tt_erro
     /* A change of journal mode reports a busy database without asking the handler. */
     int result = SQLITE_OK;
     for (int tries = 0;; tries++) {
+        errno = 0;
         result = sqlite3_exec(database->handle, sql, NULL, NULL, NULL);
         if ((result & 0xff) != SQLITE_BUSY || !wait_while_busy(database, tries))
             break;
@@ -84,11 +99,18 @@ static int run_script(struct database *database, const char *sql, struct tt_erro
     return result == SQLITE_OK ? 0 : database_error(database, error);
 }
 
+/* SQLite settles for reading a file that it could not open to write, and the connection would stay so. */
+static int check_opened(const struct database *database, struct tt_error *error)
+{
+    return errno == EMFILE || errno == ENFILE ? error_errno(error, "cannot open %s", database->path) : 0;
+}
+
 static int read_pragma(struct database *database, const char *sql, int64_t *out, struct tt_error *error)
 {
     AUTO_CURSOR struct cursor cursor = {0};
     TRY(database_query(database, sql, NULL, &cursor, error));
     TRY(cursor_next(&cursor, error));
+    TRY(check_opened(database, error));
     *out = cursor_integer(&cursor, 0);
     return 0;
 }
@@ -159,8 +181,10 @@ static int connect_to(const char *path, int flags, struct database **out, struct
     TRY(allocated(database, error));
     database->path = strdup(path);
     TRY(allocated(database->path, error));
+    errno = 0;
     if (sqlite3_open_v2(path, &database->handle, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
         return error_negative(database_error(database, error));
+    TRY(check_opened(database, error));
     sqlite3_busy_handler(database->handle, wait_while_busy, database);
     sqlite3_db_config(database->handle, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
     *out = TAKE(database);
@@ -228,6 +252,7 @@ static int prepare(struct database *database, const char *sql, struct cursor *ou
         slot++;
     if (slot == end) {
         sqlite3_stmt *statement = NULL;
+        errno = 0;
         if (sqlite3_prepare_v2(database->handle, sql, -1, &statement, NULL) != SQLITE_OK)
             return database_error(database, error);
         if (database->cached_count == CACHED_MAX) {
@@ -298,6 +323,7 @@ void cursor_close(struct cursor *cursor)
 
 int cursor_next(struct cursor *cursor, struct tt_error *error)
 {
+    errno = 0;
     int result = sqlite3_step(cursor->statement);
     if (result == SQLITE_ROW || result == SQLITE_DONE)
         return result == SQLITE_ROW;

@@ -80,6 +80,8 @@ int error_format_errno(struct tt_error *error, const char *format, ...)
     error_append(error, ": %s", strerror_r(number, text, sizeof text));
     if (number == ENOSPC || number == EDQUOT)
         error_append(error, "; free some space and try again");
+    else if (number == EIO)
+        error_append(error, "; check the disk and the kernel's log, then try again");
     else if (number == EMFILE)
         error_append(error, "; raise the limit with 'ulimit -n'");
     errno = number;
