@@ -81,7 +81,8 @@ int bundle_stage_open(struct bundle_stage *stage, int fd, struct tt_error *error
         return error_prefix(error, code, BUNDLE_MANIFEST);
     /* Unlike json_parse, this refuses a NUL in a string, after which a name could hide anything. */
     json_error_t problem;
-    stage->manifest = json_loadb(buffer_text(&text), text.size, JSON_REJECT_DUPLICATES, &problem);
+    TRY(json_try_parse(buffer_text(&text), text.size, JSON_REJECT_DUPLICATES, &stage->manifest, &problem,
+                       error));
     if (!stage->manifest)
         return error_set(error, TT_DAMAGED, "its manifest is not valid JSON (%s)", problem.text);
     return check_manifest(stage->manifest, error);

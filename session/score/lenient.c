@@ -1,14 +1,15 @@
 #include "session/score/lenient.h"
 
-static json_t *load(const char *text, size_t size, json_error_t *problem)
+static int load(const char *text, size_t size, json_t **out, json_error_t *problem, struct tt_error *error)
 {
-    return json_loadb(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, problem);
+    return json_try_parse(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, out, problem, error);
 }
 
-static bool overflows(const char *number, size_t size)
+static int overflows(const char *number, size_t size, struct tt_error *error)
 {
     json_error_t problem = {0};
-    AUTO_JSON json_t *value = load(number, size, &problem);
+    AUTO_JSON json_t *value = NULL;
+    TRY(load(number, size, &value, &problem, error));
     return !value && json_error_code(&problem) == json_error_numeric_overflow;
 }
 
@@ -31,31 +32,29 @@ static size_t token_size(const char *text, size_t size)
     return end;
 }
 
-static void quote_large_numbers(const char *text, size_t size, struct buffer *out)
+static int quote_large_numbers(const char *text, size_t size, struct buffer *out, struct tt_error *error)
 {
     for (size_t at = 0; at < size;) {
         size_t length = token_size(text + at, size - at);
-        const char *quote = is_in_number(text[at]) && overflows(text + at, length) ? "\"" : "";
+        int too_large = is_in_number(text[at]) ? overflows(text + at, length, error) : 0;
+        TRY(too_large);
+        const char *quote = too_large ? "\"" : "";
         buffer_add_text(out, quote);
         buffer_add(out, text + at, length);
         buffer_add_text(out, quote);
         at += length;
     }
+    return buffer_check(out, error);
 }
 
 int lenient_parse(const char *text, size_t size, json_t **out, json_error_t *problem, struct tt_error *error)
 {
     *problem = (json_error_t){0};
-    *out = load(text, size, problem);
+    TRY(load(text, size, out, problem, error));
     if (!*out && json_error_code(problem) == json_error_numeric_overflow) {
         AUTO_BUFFER struct buffer quoted = {0};
-        quote_large_numbers(text, size, &quoted);
-        TRY(buffer_check(&quoted, error));
-        *out = load(buffer_text(&quoted), quoted.size, problem);
+        TRY(quote_large_numbers(text, size, &quoted, error));
+        TRY(load(buffer_text(&quoted), quoted.size, out, problem, error));
     }
-    if (*out)
-        return 0;
-    if (!problem->text[0] || json_error_code(problem) == json_error_out_of_memory)
-        return error_no_memory(error);
-    return error_set(error, TT_INVALID, "not valid JSON: %s", problem->text);
+    return *out ? 0 : error_set(error, TT_INVALID, "not valid JSON: %s", problem->text);
 }

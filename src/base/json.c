@@ -162,15 +162,50 @@ int json_write(struct sink sink, const json_t *json, size_t flags, const char *a
     return sink_write(sink, text.data, text.size, error);
 }
 
+/* Jansson's lexer drops a byte when its buffer cannot grow, and reads on: into a shorter string, a false
+ * syntax error, or past the buffer's end. So while a thread parses, its first failed allocation is noted, and
+ * all later ones fail too. Other threads, and other users of Jansson in the program, see no change. */
+static json_malloc_t jansson_malloc;
+static __thread enum {
+    NOT_PARSING,
+    PARSING,
+    PARSING_FAILED
+} parser_state;
+
+static void *watched_malloc(size_t size)
+{
+    void *block = parser_state == PARSING_FAILED ? NULL : jansson_malloc(size);
+    if (!block && parser_state == PARSING)
+        parser_state = PARSING_FAILED;
+    return block;
+}
+
+/* At the start, before any thread of ours can be in Jansson. */
+__attribute__((constructor)) static void watch_allocations(void)
+{
+    json_free_t jansson_free = NULL;
+    json_get_alloc_funcs(&jansson_malloc, &jansson_free);
+    json_set_alloc_funcs(watched_malloc, jansson_free);
+}
+
+int json_try_parse(const char *text, size_t size, size_t flags, json_t **out, json_error_t *problem,
+                   struct tt_error *error)
+{
+    parser_state = PARSING;
+    AUTO_JSON json_t *parsed = json_loadb(size > 0 ? text : "", size, flags, problem);
+    bool failed = parser_state == PARSING_FAILED;
+    parser_state = NOT_PARSING;
+    *out = failed ? NULL : TAKE(parsed);
+    return failed ? error_no_memory(error) : 0;
+}
+
 int json_parse(const char *text, size_t size, const char *name, json_t **out, struct tt_error *error)
 {
     json_error_t problem = {0};
-    *out = json_loadb(size > 0 ? text : "", size, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES,
-                      &problem);
+    TRY(json_try_parse(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, out, &problem,
+                       error));
     if (*out)
         return 0;
-    if (!problem.text[0] || json_error_code(&problem) == json_error_out_of_memory)
-        return error_no_memory(error);
     return error_set(error, TT_INVALID, "%s, line %d, column %d: not valid JSON: %s", name, problem.line,
                      problem.column, problem.text);
 }

@@ -68,6 +68,10 @@ void json_add_to_buffer(struct buffer *out, const json_t *json, size_t flags);
 /* Writes it, and then `after`. A NULL `json` counts as a failed allocation. */
 int json_write(struct sink sink, const json_t *json, size_t flags, const char *after, struct tt_error *error);
 
+/* Use this in place of json_loadb. It fails only for want of memory: text that is not JSON gives a NULL
+ * `out`, and the reason in `problem`, which may be NULL. */
+int json_try_parse(const char *text, size_t size, size_t flags, json_t **out, json_error_t *problem,
+                   struct tt_error *error);
 /* Parses one document. Errors give the line and column, after `name`. */
 int json_parse(const char *text, size_t size, const char *name, json_t **out, struct tt_error *error);
 /* The same for a file that a person wrote, so it may have a byte-order mark, or be UTF-16. At most 64 MiB. */

@@ -261,7 +261,8 @@ static int parse_header(json_t *reply, const json_t *content, struct tt_error *e
     const char *wall = strstr(header, "Wall time: ");
     if (wall) {
         wall += strlen("Wall time: ");
-        json_t *seconds = json_loadb(wall, strspn(wall, "0123456789."), JSON_DECODE_ANY, NULL);
+        json_t *seconds = NULL;
+        TRY(json_try_parse(wall, strspn(wall, "0123456789."), JSON_DECODE_ANY, &seconds, NULL, error));
         TRY(json_set(reply, "seconds", seconds ? seconds : json_null(), error));
     }
     end += strlen("\nOutput:");

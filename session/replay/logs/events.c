@@ -48,13 +48,15 @@ static int copy_flag(json_t *to, const json_t *from, const char *key, struct tt_
 }
 
 /* A number, also if it was written as text; NULL for anything else. */
-static json_t *get_number(const json_t *object, const char *key)
+static int get_number(const json_t *object, const char *key, json_t **out, struct tt_error *error)
 {
     json_t *value = json_object_get(object, key);
-    AUTO_JSON json_t *number = json_is_string(value)
-                                   ? json_loads(json_string_value(value), JSON_DECODE_ANY, NULL)
-                                   : json_incref(value);
-    return json_is_number(number) ? TAKE(number) : NULL;
+    const char *text = json_string_value(value);
+    AUTO_JSON json_t *number = text ? NULL : json_incref(value);
+    if (text)
+        TRY(json_try_parse(text, strlen(text), JSON_DECODE_ANY, &number, NULL, error));
+    *out = json_is_number(number) ? TAKE(number) : NULL;
+    return 0;
 }
 
 static int64_t to_ns(double seconds)
@@ -64,7 +66,8 @@ static int64_t to_ns(double seconds)
 
 static int copy_seconds(json_t *to, const json_t *from, const char *key, struct tt_error *error)
 {
-    AUTO_JSON json_t *value = get_number(from, key);
+    AUTO_JSON json_t *value = NULL;
+    TRY(get_number(from, key, &value, error));
     if (!value || json_number_value(value) < 0)
         return 0;
     return json_set(to, key, json_seconds(to_ns(json_number_value(value))), error);
@@ -122,7 +125,8 @@ static int set_edit(json_t *start, const json_t *step, struct tt_error *error)
 static int set_time(json_t *start, const json_t *step, struct tt_error *error)
 {
     const json_t *time = json_object_get(step, "started_at");
-    AUTO_JSON json_t *number = get_number(step, "started_at");
+    AUTO_JSON json_t *number = NULL;
+    TRY(get_number(step, "started_at", &number, error));
     double seconds = json_number_value(number);
     /* As seconds it would be after the year 2255, so it is in milliseconds. */
     if (seconds >= SECONDS_MAX)
@@ -170,7 +174,8 @@ static int fill_start(json_t *start, const json_t *step, bool is_edit, struct tt
 static int set_outcome(json_t *end, const json_t *step, bool is_edit, struct tt_error *error)
 {
     const char *outcome = json_get_text(step, "outcome");
-    AUTO_JSON json_t *number = get_number(step, "exit_code");
+    AUTO_JSON json_t *number = NULL;
+    TRY(get_number(step, "exit_code", &number, error));
     bool has_code = json_is_integer(number);
     json_int_t code = json_integer_value(number);
     json_int_t signal = code < 0 && code >= -SIGNAL_MAX ? -code : json_get_integer(step, "signal");
