@@ -66,6 +66,8 @@ int archive_open(const char *path, struct archive **out, struct tt_error *error)
                                 .writer.fd = -1};
     TRY(allocated(archive->path, error));
 
+    /* The index is opened at its first use, which may come after the caller has written elsewhere. */
+    TRY(index_refuse_newer(path, error));
     TRY(fs_make_folders(AT_FDCWD, path, 0700, error));
     archive->dir_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (archive->dir_fd < 0)

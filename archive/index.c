@@ -118,6 +118,13 @@ static int build(const char *path, int dir_fd, struct tt_error *error)
     return fs_sync_folder(dir_fd, ".", error);
 }
 
+int index_refuse_newer(const char *path, struct tt_error *error)
+{
+    AUTO_FREE char *file = path_join(path, "index.db");
+    TRY(allocated(file, error));
+    return database_refuse_newer(file, &schema, error);
+}
+
 int index_open(const char *path, int dir_fd, struct database **out, struct tt_error *error)
 {
     if (faccessat(dir_fd, "index.db", F_OK, 0) < 0)

@@ -6,6 +6,8 @@
 
 /* Opens the index of the archive at `path`. If the index is absent, the packs rebuild it first. */
 int index_open(const char *path, int dir_fd, struct database **out, struct tt_error *error);
+/* Fails if the archive at `path` has an index from a newer version. It changes nothing. */
+int index_refuse_newer(const char *path, struct tt_error *error);
 
 /* Returns 1 if the object is there. */
 int index_find(struct database *index, struct digest id, struct location *out, struct tt_error *error);

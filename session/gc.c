@@ -112,6 +112,8 @@ static int collect(struct connection *connection, struct collected *collected, j
 {
     CLEANUP(collection_free_p) struct collection *collection = NULL;
     TRY(collection_start(connection->archive, &collection, error));
+    /* The wait may have been long, and a newer version's events can refer to objects in ways unknown here. */
+    TRY(database_refuse_upgraded(connection->trail, error));
     TRY(audit_check_listing(connection->trail, error));
     AUTO_JSON json_t *open_ids = json_object();
     TRY(audit_each_session(connection->trail, mark, &(struct census){connection, collection, open_ids},

@@ -192,8 +192,12 @@ static struct connection *take_idle(struct tt_store *store)
 
 int store_connect(struct tt_store *store, struct connection **out, struct tt_error *error)
 {
-    *out = take_idle(store);
-    return *out ? 0 : connection_new(store, out, error);
+    CLEANUP(connection_free_p) struct connection *connection = take_idle(store);
+    if (!connection)
+        return connection_new(store, out, error);
+    TRY(database_refuse_upgraded(connection->trail, error));
+    *out = TAKE(connection);
+    return 0;
 }
 
 void store_disconnect(struct connection *connection)

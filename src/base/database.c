@@ -2,7 +2,9 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
+#include "base/bytes.h"
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -11,6 +13,10 @@
 enum {
     CACHED_MAX = 96,
     LOG_FULL_PAGES = 128,
+    /* In the header of a database file. */
+    USER_VERSION_OFFSET = 60,
+    APPLICATION_ID_OFFSET = 68,
+    HEADER_BYTES = 100,
 };
 
 struct cached_statement {
@@ -21,6 +27,7 @@ struct cached_statement {
 struct database {
     sqlite3 *handle;
     char *path;
+    int64_t version; /* 0 until it is up to date */
     int64_t busy_since_ns;
     struct cached_statement cached[CACHED_MAX];
     size_t cached_count;
@@ -115,28 +122,56 @@ static int read_pragma(struct database *database, const char *sql, int64_t *out,
     return 0;
 }
 
-static int read_version(struct database *database, const struct database_schema *schema, int64_t latest,
-                        int64_t *version_out, struct tt_error *error)
+static int64_t latest_version(const struct database_schema *schema)
+{
+    int64_t latest = 0;
+    while (schema->migrations[latest].name)
+        latest++;
+    return latest;
+}
+
+static int refuse_newer(const struct database *database, int64_t version, int64_t latest,
+                        struct tt_error *error)
+{
+    if (version <= latest)
+        return 0;
+    return error_set(error, TT_UNSUPPORTED,
+                     "%s has format %lld, from a newer version, and this one reads up to %lld; upgrade, or "
+                     "use another store",
+                     database->path, (long long)version, (long long)latest);
+}
+
+/* Unlike a query, this leaves the write-ahead log and its index alone. It reads through SQLite's descriptor,
+ * since closing another would drop this process's locks on the file. Other faults are left to queries. */
+static int refuse_newer_header(struct database *database, const struct database_schema *schema,
+                               struct tt_error *error)
+{
+    sqlite3_file *file = NULL;
+    unsigned char header[HEADER_BYTES];
+    if (sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_FILE_POINTER, &file) != SQLITE_OK ||
+        !file->pMethods || file->pMethods->xRead(file, header, sizeof header, 0) != SQLITE_OK ||
+        (int32_t)bytes_get(header + APPLICATION_ID_OFFSET, 4) != schema->application_id)
+        return 0;
+    return refuse_newer(database, (int32_t)bytes_get(header + USER_VERSION_OFFSET, 4), latest_version(schema),
+                        error);
+}
+
+static int read_version(struct database *database, const struct database_schema *schema, int64_t *version_out,
+                        struct tt_error *error)
 {
     int64_t id = 0;
     TRY(read_pragma(database, "PRAGMA user_version", version_out, error));
     TRY(read_pragma(database, "PRAGMA application_id", &id, error));
     if (*version_out < 0 || (id != schema->application_id && (id != 0 || *version_out != 0)))
         return error_set(error, TT_DAMAGED, "%s is another program's database; move it away", database->path);
-    if (*version_out > latest)
-        return error_set(error, TT_UNSUPPORTED,
-                         "%s has format %lld, and this version reads up to %lld; use a newer version",
-                         database->path, (long long)*version_out, (long long)latest);
-    return 0;
+    return refuse_newer(database, *version_out, latest_version(schema), error);
 }
 
 static int migrate(struct database *database, const struct database_schema *schema, struct tt_error *error)
 {
-    int64_t latest = 0;
-    while (schema->migrations[latest].name)
-        latest++;
+    int64_t latest = latest_version(schema);
     int64_t version = 0;
-    TRY(read_version(database, schema, latest, &version, error));
+    TRY(read_version(database, schema, &version, error));
     TRY(run_script(database, database->path[0] ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = OFF",
                    error));
     if (version == latest)
@@ -147,14 +182,17 @@ static int migrate(struct database *database, const struct database_schema *sche
     CLEANUP(transaction_end) struct transaction transaction = {0};
     TRY(transaction_begin(database, &transaction, error));
     /* Another process may have got there first. */
-    TRY(read_version(database, schema, latest, &version, error));
+    TRY(read_version(database, schema, &version, error));
+    bool is_upgrade = version > 0 && version < latest;
     for (; version < latest; version++)
         TRY(run_script(database, schema->migrations[version].data, error));
     char stamp[96];
     (void)snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d",
                    schema->application_id, (int)latest);
     TRY(run_script(database, stamp, error));
-    return transaction_commit(&transaction, error);
+    TRY(transaction_commit(&transaction, error));
+    /* Older versions look for the new number in the file's header. */
+    return is_upgrade ? run_script(database, "PRAGMA wal_checkpoint(FULL)", error) : 0;
 }
 
 /* Whether closing, if this is the last connection, empties the write-ahead log into the file and deletes it.
@@ -196,7 +234,12 @@ int database_open(const char *path, const struct database_schema *schema, struct
 {
     CLEANUP(database_close_p) struct database *database = NULL;
     TRY(connect_to(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &database, error));
+    TRY(refuse_newer_header(database, schema, error));
+    /* If the file is refused, a log that was there stays as it is, and one that was not goes again. */
+    if (path[0] && access(sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main")), F_OK) == 0)
+        set_tidy_on_close(database->handle, false);
     TRY(migrate(database, schema, error));
+    database->version = latest_version(schema);
     set_tidy_on_close(database->handle, false);
     sqlite3_wal_hook(database->handle, after_commit, NULL);
     if (path[0])
@@ -208,6 +251,24 @@ int database_open(const char *path, const struct database_schema *schema, struct
 int database_open_read_only(const char *path, struct database **out, struct tt_error *error)
 {
     return connect_to(path, SQLITE_OPEN_READONLY, out, error);
+}
+
+int database_refuse_newer(const char *path, const struct database_schema *schema, struct tt_error *error)
+{
+    CLEANUP(database_close_p) struct database *database = NULL;
+    struct tt_error failure = {0};
+    int code = connect_to(path, SQLITE_OPEN_READONLY, &database, &failure);
+    if (code < 0)
+        return code == TT_NO_MEMORY ? error_no_memory(error) : 0;
+    return refuse_newer_header(database, schema, error);
+}
+
+int database_refuse_upgraded(struct database *database, struct tt_error *error)
+{
+    int64_t version = 0;
+    if (database->version > 0)
+        TRY(read_pragma(database, "PRAGMA user_version", &version, error));
+    return refuse_newer(database, version, database->version, error);
 }
 
 void database_close(struct database *database)
@@ -428,7 +489,9 @@ int database_row(struct database *database, const char *sql, const struct argume
 int transaction_begin(struct database *database, struct transaction *out, struct tt_error *error)
 {
     TRY(database_run(database, "BEGIN IMMEDIATE", NULL, error));
-    out->database = database;
+    CLEANUP(transaction_end) struct transaction transaction = {database};
+    TRY(database_refuse_upgraded(database, error));
+    out->database = TAKE(transaction.database);
     return 0;
 }
 

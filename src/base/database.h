@@ -19,6 +19,11 @@ struct database_schema {
 int database_open(const char *path, const struct database_schema *schema, struct database **out,
                   struct tt_error *error);
 int database_open_read_only(const char *path, struct database **out, struct tt_error *error);
+/* Fails with TT_UNSUPPORTED if the file's header is from a newer version. It costs far less than opening, and
+ * passes a file that is absent or damaged. */
+int database_refuse_newer(const char *path, const struct database_schema *schema, struct tt_error *error);
+/* Fails with TT_UNSUPPORTED if a newer version has upgraded the file since it was opened. */
+int database_refuse_upgraded(struct database *database, struct tt_error *error);
 void database_close(struct database *database);
 DEFINE_CLEANUP(struct database *, database_close)
 
@@ -81,7 +86,8 @@ struct transaction {
     struct database *database;
 };
 
-/* BEGIN IMMEDIATE: takes the write lock at once, so that it cannot fail half-way for want of it. */
+/* BEGIN IMMEDIATE: takes the write lock at once, so that it cannot fail half-way for want of it. Then it
+ * does database_refuse_upgraded. */
 int transaction_begin(struct database *database, struct transaction *out, struct tt_error *error);
 /* A consistent view for several queries. */
 int transaction_begin_read(struct database *database, struct transaction *out, struct tt_error *error);

@@ -74,9 +74,23 @@ static void newer_foreign_and_damaged_files_are_refused(UNUSED void **state)
     assert_int_equal(try_opening(&version_1, &error), TT_UNSUPPORTED);
     assert_mentions(&error, "newer version");
     assert_int_equal(try_opening(&foreign, NULL), TT_DAMAGED);
+    /* A refusal leaves the log, which would stand in for the header. */
+    assert_int_equal(unlink("test.db-wal"), 0);
     write_text("test.db", "These are words, and they are not the header of a database.");
     assert_int_equal(try_opening(&version_1, &error), TT_DAMAGED);
     assert_mentions(&error, "test.db");
+}
+
+static void an_upgrade_stops_those_who_opened_it_before(UNUSED void **state)
+{
+    CLEANUP(database_close_p) struct database *older = open_as(&version_1);
+    assert_int_equal(database_refuse_upgraded(older, NULL), 0);
+    assert_int_equal(database_refuse_newer("test.db", &version_1, NULL), 0);
+    CLEANUP(database_close_p) struct database *newer = open_as(&version_2);
+    assert_int_equal(database_refuse_newer("test.db", &version_1, NULL), TT_UNSUPPORTED);
+    CLEANUP(transaction_end) struct transaction transaction = {0};
+    assert_int_equal(transaction_begin(older, &transaction, NULL), TT_UNSUPPORTED);
+    assert_int_equal(add_note(newer, "the write lock is free again"), 0);
 }
 
 static void *open_and_add(void *code_out)
@@ -141,6 +155,7 @@ int main(void)
         TEST_IN_FOLDER(a_migration_keeps_the_rows),
         TEST_IN_FOLDER(a_failed_migration_changes_nothing),
         TEST_IN_FOLDER(newer_foreign_and_damaged_files_are_refused),
+        TEST_IN_FOLDER(an_upgrade_stops_those_who_opened_it_before),
         TEST_IN_FOLDER(many_can_be_the_first_to_open),
         TEST_IN_FOLDER(a_transaction_that_is_left_rolls_back),
         TEST_IN_FOLDER(one_statement_can_run_twice_at_once),
