@@ -12,6 +12,12 @@ add_project_arguments(
 
 includes = include_directories('.', 'src', 'src/include')
 
+installation = configuration_data()
+foreach folder : ['bindir', 'libdir']
+  installation.set_quoted('INSTALL_' + folder.to_upper(), get_option(folder))
+endforeach
+configure_file(output: 'installation.h', configuration: installation)
+
 threads = dependency('threads')
 crypto = dependency('libcrypto', version: '>= 3.0')
 jansson = dependency('jansson', version: '>= 2.13')
@@ -35,4 +41,6 @@ tasktrail = executable('tasktrail', dependencies: [built_in, cli, session, cc.fi
                        install: true)
 
 subdir('src/include')
-subdir('tests')
+if get_option('tests')
+  subdir('tests')
+endif

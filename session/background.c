@@ -6,12 +6,12 @@
 
 #include "base/cancel.h"
 #include "base/fs.h"
-#include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "session/api.h"
 #include "session/exec.h"
 #include "session/line.h"
+#include "session/program.h"
 #include "session/record.h"
 
 enum {
@@ -108,7 +108,7 @@ static int receive_message(int fd, json_t **out, struct tt_error *error)
 static int spawn_supervisor(const struct tt_store *store, int socket_fd, int input_fd, struct process *out,
                             struct tt_error *error)
 {
-    AUTO_FREE char *found = store->program ? NULL : path_find_program("tasktrail", getenv("PATH"));
+    AUTO_FREE char *found = store->program ? NULL : program_find();
     if (!store->program && !found)
         return error_set(
             error, TT_UNSUPPORTED,
