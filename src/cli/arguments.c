@@ -22,7 +22,6 @@ struct parser {
     struct arguments *out;
     char *const *next;
     bool has_verb; /* known or not */
-    bool options_ended;
 };
 
 /* "--name", "--name=value", "-x" or "-xvalue". */
@@ -68,10 +67,11 @@ static int take_value(struct parser *parser, const struct op_param *param, struc
         return option->value ? error_set(error, TT_INVALID, "%s takes no value", option->name.text) : 0;
     if (!option->value && *parser->next)
         option->value = *parser->next++;
-    if (!option->value)
-        return error_set(error, TT_INVALID, "%s needs a value: %s %s", option->name.text, option->name.text,
-                         param->placeholder);
-    return 0;
+    if (option->value)
+        return 0;
+    parser->out->awaited = *param;
+    return error_set(error, TT_INVALID, "%s needs a value: %s %s", option->name.text, option->name.text,
+                     param->placeholder);
 }
 
 static int set_common(struct arguments *out, enum common_option which, const char *value,
@@ -196,7 +196,7 @@ static int parse_positional(struct parser *parser, const char *word, struct tt_e
 
 static int parse_end_of_options(struct parser *parser, struct tt_error *error)
 {
-    parser->options_ended = true;
+    parser->out->options_ended = true;
     struct op_param param;
     if (!find_trailing(parser->out->op, &param))
         return 0;
@@ -209,7 +209,7 @@ static int parse_word(struct parser *parser, struct tt_error *error)
 {
     const char *word = *parser->next++;
     /* No option starts with "-- ", but a query that opens with a comment does. */
-    if (parser->options_ended || word[0] != '-' || !word[1] || text_starts_with(word, "-- "))
+    if (parser->out->options_ended || word[0] != '-' || !word[1] || text_starts_with(word, "-- "))
         return parse_positional(parser, word, error);
     return text_equal(word, "--") ? parse_end_of_options(parser, error) : parse_option(parser, word, error);
 }

@@ -10,6 +10,9 @@ struct arguments {
     bool json;
     bool help;
     bool version;
+    /* Where the line stops, for completing it. */
+    bool options_ended;
+    struct op_param awaited; /* the option that lacks its value, if this has a name */
 };
 
 /* `words` follows the program's name, and ends in NULL. On failure `out` still holds all that could be

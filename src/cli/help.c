@@ -35,17 +35,28 @@ static bool is_option(const struct op_param *param)
     return !(param->traits & (OP_POSITIONAL | OP_TRAILING));
 }
 
-static void print_param(struct console *console, const struct op_param *param)
+/* A parameter as a listing shows it: "-b, --branch NAME". */
+struct term {
+    char text[128];
+};
+
+static struct term term_of(const struct op_param *param)
 {
     char letter[8] = "";
     if (param->letter)
         (void)snprintf(letter, sizeof letter, "-%c, ", param->letter);
     bool has_value = is_option(param) && param->type != OP_FLAG;
     bool repeats = is_option(param) && (param->type == OP_LIST || param->type == OP_MAP);
-    char term[128];
-    (void)snprintf(term, sizeof term, "%s%s%s%s%s", letter, op_param_spell(param, OP_COMMAND_LINE).text,
-                   has_value ? " " : "", has_value ? param->placeholder : "", repeats ? " ..." : "");
-    print_entry(console, term, OPTION_COLUMN, param->help);
+    struct term term;
+    (void)snprintf(term.text, sizeof term.text, "%s%s%s%s%s", letter,
+                   op_param_spell(param, OP_COMMAND_LINE).text, has_value ? " " : "",
+                   has_value ? param->placeholder : "", repeats ? " ..." : "");
+    return term;
+}
+
+static void print_param(struct console *console, const struct op_param *param)
+{
+    print_entry(console, term_of(param).text, OPTION_COLUMN, param->help);
 }
 
 static void print_common_options(struct console *console)
@@ -86,8 +97,7 @@ void help_print_overview(struct console *console)
     console_line(console, STYLE_PLAIN, "'tasktrail help VERB' describes one verb.");
 }
 
-static void print_required_choice(struct console *console, const struct op *op,
-                                  const struct op_choice *choice)
+static void add_required_choice(struct buffer *out, const struct op *op, const struct op_choice *choice)
 {
     const char *separator = " (";
     for (const char *const *name = choice->names; *name; name++) {
@@ -95,35 +105,30 @@ static void print_required_choice(struct console *console, const struct op *op,
         if (!op_param_find(op, *name, &param) || !op_param_is_offered(&param, OP_COMMAND_LINE))
             continue;
         if (param.letter)
-            console_print(console, STYLE_PLAIN, "%s-%c", separator, param.letter);
+            buffer_printf(out, "%s-%c", separator, param.letter);
         else
-            console_print(console, STYLE_PLAIN, "%s%s", separator,
-                          op_param_spell(&param, OP_COMMAND_LINE).text);
+            buffer_printf(out, "%s%s", separator, op_param_spell(&param, OP_COMMAND_LINE).text);
         if (is_option(&param) && param.placeholder)
-            console_print(console, STYLE_PLAIN, " %s", param.placeholder);
+            buffer_printf(out, " %s", param.placeholder);
         separator = " | ";
     }
-    console_print(console, STYLE_PLAIN, ")");
+    buffer_printf(out, ")");
 }
 
-static void print_usage(struct console *console, const struct op *op)
+static void add_usage(struct buffer *out, const struct op *op)
 {
-    console_print(console, STYLE_BOLD, "Usage:");
-    console_print(console, STYLE_PLAIN, " tasktrail %s", op->name);
+    buffer_printf(out, "tasktrail %s", op->name);
     struct op_param param;
     for (size_t i = 0; op_param_at(op, i, &param); i++) {
         if (param.traits & OP_POSITIONAL)
-            console_print(console, STYLE_PLAIN, param.traits & OP_REQUIRED ? " %s" : " [%s]",
-                          param.placeholder);
+            buffer_printf(out, param.traits & OP_REQUIRED ? " %s" : " [%s]", param.placeholder);
         else if (param.traits & OP_REQUIRED)
-            console_print(console, STYLE_PLAIN, " %s %s", op_param_spell(&param, OP_COMMAND_LINE).text,
-                          param.placeholder);
+            buffer_printf(out, " %s %s", op_param_spell(&param, OP_COMMAND_LINE).text, param.placeholder);
     }
-    console_print(console, STYLE_PLAIN, " [OPTIONS]");
+    buffer_printf(out, " [OPTIONS]");
     for (const struct op_choice *choice = op->choices; choice && choice->names; choice++)
         if (choice->required)
-            print_required_choice(console, op, choice);
-    console_end_line(console);
+            add_required_choice(out, op, choice);
 }
 
 /* Lists the parameters that, of being positional and being the policy's, have just `traits`. */
@@ -142,7 +147,10 @@ static void print_params(struct console *console, const struct op *op, const cha
 
 void help_print_verb(struct console *console, const struct op *op)
 {
-    print_usage(console, op);
+    AUTO_BUFFER struct buffer usage = {0};
+    add_usage(&usage, op);
+    console_print(console, STYLE_BOLD, "Usage:");
+    console_line(console, STYLE_PLAIN, " %s", buffer_text(&usage));
     console_end_line(console);
     console_line(console, STYLE_PLAIN, "%s.", op->summary);
     if (op->details) {
@@ -156,19 +164,30 @@ void help_print_verb(struct console *console, const struct op *op)
     print_example(console, op->example);
 }
 
-static int describe_verb(const struct op *op, json_t *verbs, struct tt_error *error)
+static int describe_param(const struct op_param *param, json_t *params, struct tt_error *error)
+{
+    return json_append(params,
+                       json_pack("{s:s, s:b, s:s, s:s, s:b}", "name",
+                                 op_param_spell(param, OP_COMMAND_LINE).text, "required",
+                                 (param->traits & OP_REQUIRED) != 0, "help", param->help, "usage",
+                                 term_of(param).text, "policy", (param->traits & OP_POLICY) != 0),
+                       error);
+}
+
+static int describe_verb(const struct op *op, const char *topic, json_t *verbs, struct tt_error *error)
 {
     AUTO_JSON json_t *params = json_array();
     struct op_param param;
     for (size_t i = 0; op_param_at(op, i, &param); i++)
         if (op_param_is_offered(&param, OP_COMMAND_LINE))
-            TRY(json_append(params,
-                            json_pack("{s:s, s:b, s:s}", "name", op_param_spell(&param, OP_COMMAND_LINE).text,
-                                      "required", (param.traits & OP_REQUIRED) != 0, "help", param.help),
-                            error));
+            TRY(describe_param(&param, params, error));
+    AUTO_BUFFER struct buffer usage = {0};
+    add_usage(&usage, op);
+    TRY(buffer_check(&usage, error));
     return json_append(verbs,
-                       json_pack("{s:s, s:s, s:s, s:O}", "name", op->name, "summary", op->summary, "example",
-                                 op->example, "params", params),
+                       json_pack("{s:s, s:s, s:s, s:O, s:s, s:s, s:s}", "name", op->name, "summary",
+                                 op->summary, "example", op->example, "params", params, "topic", topic,
+                                 "usage", buffer_text(&usage), "details", op->details ? op->details : ""),
                        error);
 }
 
@@ -179,7 +198,11 @@ int help_describe(const struct op *op, json_t **out, struct tt_error *error)
     for (size_t i = 0; (topic = op_topic_at(i)); i++)
         for (const struct op *const *each = topic->ops; *each; each++)
             if (!op || *each == op)
-                TRY(describe_verb(*each, verbs, error));
-    *out = json_pack("{s:O}", "verbs", verbs);
+                TRY(describe_verb(*each, topic->title, verbs, error));
+    AUTO_JSON json_t *common = json_array();
+    const struct op_param *option = NULL;
+    for (size_t i = 0; (option = arguments_common_option_at(i)); i++)
+        TRY(describe_param(option, common, error));
+    *out = json_pack("{s:O, s:O}", "verbs", verbs, "common_options", common);
     return allocated(*out, error);
 }

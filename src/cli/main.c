@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/command.h"
+#include "cli/complete.h"
 #include "cli/help.h"
 #include "cli/signals.h"
 #include "cli/view.h"
@@ -157,6 +158,11 @@ static int run(struct program *program, char *const *words, struct tt_error *err
         tt_cancel *cancel = NULL;
         TRY(signals_cancel_on_interrupt(&cancel, error));
         return tt_supervise(cancel, error);
+    }
+    if (text_equal(words[0], COMPLETE_ARGUMENT) && words[1]) {
+        TRY(reserve_standard_fds(error));
+        TRY(complete_line(words[1], &program->consoles.out, error));
+        return finish_output(program, error);
     }
     TRY(arguments_parse(words, arguments, error));
     TRY(reserve_standard_fds(error));

@@ -122,7 +122,8 @@ typedef struct tt_store_options {
     const char *path; /* default: $TASKTRAIL_STORE, else tasktrail in $XDG_STATE_HOME or ~/.local/state */
     tt_progress_fn on_progress;
     void *context;
-    /* The tasktrail program, of this version, which supervises background steps; default: the one on PATH. */
+    /* The tasktrail program, of this version, which supervises background steps. Default: the one installed
+     * with the shared library, else the one on PATH. */
     const char *program;
     /* For a caller that runs many commands: keep so many of the branches last used ready for their next one,
      * each with a waiting sandbox (two idle child processes) and its stat cache in memory. */
@@ -207,7 +208,8 @@ typedef struct tt_policy_option {
     tt_option_kind kind;
     const char *placeholder; /* what help calls its value: "T" */
     const char *help;
-    bool reaches_host; /* it gives commands files, variables or the network of the host */
+    bool reaches_host;          /* it gives commands files, variables or the network of the host */
+    const char *const *choices; /* all its values, ending in NULL; or NULL */
 } tt_policy_option;
 
 /* Describes the options, by index from 0; NULL past the last. Static data. */
