@@ -162,7 +162,7 @@ struct time_limit command_time_limit(const struct command *command, const struct
 
 json_t *time_limit_record(struct time_limit limit, const struct tt_session *session)
 {
-    return json_pack("{sO? so so ss}", "command_limit", json_object_get(session->policy, "command_limit"),
+    return json_pack("{so so so ss}", "command_limit", json_copy_member(session->policy, "command_limit"),
                      "remaining_at_start",
                      limit.has_deadline ? json_seconds(limit.remaining_ns) : json_null(), "effective_timeout",
                      json_seconds(limit.timeout_ns), "bound_by", limit.bound_by);

@@ -86,6 +86,12 @@ void json_to_strings(const json_t *array, struct strlist *out)
             strlist_add(out, json_string_value(item));
 }
 
+json_t *json_copy_member(const json_t *object, const char *key)
+{
+    const json_t *member = json_object_get(object, key);
+    return member ? json_deep_copy(member) : json_null();
+}
+
 json_t *json_pick_keys(const json_t *object, const char *const *keys)
 {
     AUTO_JSON json_t *picked = json_object();

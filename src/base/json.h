@@ -47,6 +47,10 @@ json_t *json_from_strings(const char *const *texts);
 /* Appends the strings of an array. */
 void json_to_strings(const json_t *array, struct strlist *out);
 
+/* A copy of a member; JSON null if it is absent. Use it on what other threads read: Jansson's reference
+ * counts are not safe for sharing. */
+json_t *json_copy_member(const json_t *object, const char *key);
+
 /* An object of the named members, with null for those that are absent. */
 json_t *json_pick_keys(const json_t *object, const char *const *keys);
 #define json_pick(object, ...) json_pick_keys(object, (const char *const[]){__VA_ARGS__, NULL})

@@ -202,21 +202,24 @@ static int place_task(struct peer *peer, struct task *task, struct tt_error *err
     return 0;
 }
 
-static int start_task(struct peer *peer, json_t *message, struct reply *reply, struct tt_error *error)
+/* Takes the message if it succeeds. */
+static int start_task(struct peer *peer, json_t **owned, struct reply *reply, struct tt_error *error)
 {
+    json_t *message = *owned;
     struct task *task = malloc(sizeof *task);
     TRY(allocated(task, error));
     *task = (struct task){{peer, json_get_text(message, "method"), json_object_get(message, "params"),
                            json_object_get(message, "id"), .code = RPC_FAILED},
-                          json_incref(message),
-                          reply};
+                          .reply = reply};
     HOLD(&peer->mutex);
     int code = place_task(peer, task, error);
-    if (code < 0)
+    if (code < 0) {
         task_free(task);
-    else
-        reply->users++;
-    return code;
+        return code;
+    }
+    task->message = TAKE(*owned);
+    reply->users++;
+    return 0;
 }
 
 static void cancel_among(struct task *tasks, const json_t *id)
@@ -240,12 +243,12 @@ static void cancel_tasks(struct peer *peer, const json_t *id)
     cancel_among(peer->running, id);
 }
 
-static void take_response(struct peer *peer, json_t *message)
+static void take_response(struct peer *peer, json_t **owned)
 {
     HOLD(&peer->mutex);
-    for (struct peer_question *question = peer->questions; question; question = question->next)
-        if (!question->response && json_equal(question->id, json_object_get(message, "id")))
-            question->response = json_incref(message);
+    for (struct peer_question *question = peer->questions; question && *owned; question = question->next)
+        if (!question->response && json_equal(question->id, json_object_get(*owned, "id")))
+            question->response = TAKE(*owned);
     pthread_cond_broadcast(&peer->changed);
 }
 
@@ -270,13 +273,15 @@ static const char *find_flaw(const json_t *message)
                : NULL;
 }
 
-/* Starts it, or leaves in `response` what can be said at once. */
-static void take_message(struct peer *peer, json_t *message, struct reply *reply, struct buffer *response)
+/* Starts it, or leaves in `response` what can be said at once. It takes the only reference, since Jansson's
+ * counts do not order one thread's last use of a value before another's release of it. */
+static void take_message(struct peer *peer, json_t *given, struct reply *reply, struct buffer *response)
 {
+    AUTO_JSON json_t *message = given;
     const json_t *id = json_object_get(message, "id");
     if (id && !json_has(message, "method") &&
         (json_object_get(message, "result") || json_has(message, "error"))) {
-        take_response(peer, message);
+        take_response(peer, &message);
         return;
     }
     struct tt_error failure;
@@ -291,7 +296,7 @@ static void take_message(struct peer *peer, json_t *message, struct reply *reply
         AUTO_JSON json_t *done = json_pack("{ss sO? sn}", "jsonrpc", "2.0", "id", id, "result");
         if (id)
             json_add_to_buffer(response, done, 0);
-    } else if (start_task(peer, message, reply, &failure) < 0 && id) {
+    } else if (start_task(peer, &message, reply, &failure) < 0 && id) {
         add_error(response, id, RPC_FAILED, &failure, NULL);
     }
 }
@@ -322,8 +327,10 @@ static void take_line(struct peer *peer, const char *line, size_t size)
     *reply = (struct reply){json_array_size(message) > 0, 1};
     struct buffer response = {0};
     if (!reply->is_batch)
-        take_message(peer, message, reply, &response);
-    JSON_EACH(item, message) {
+        take_message(peer, TAKE(message), reply, &response);
+    for (size_t i = 0; i < json_array_size(message); i++) {
+        json_t *item = json_incref(json_array_get(message, i));
+        (void)json_array_set_new(message, i, json_null());
         struct buffer one = {0};
         take_message(peer, item, reply, &one);
         if (one.size > 0 && !one.failed)
