@@ -2,6 +2,10 @@
 
 #include "base/text.h"
 
+enum {
+    STOP_CHECK_INSTRUCTIONS = 1000
+};
+
 static int authorize(UNUSED void *context, int action, const char *first, const char *second,
                      UNUSED const char *database, UNUSED const char *view)
 {
@@ -76,10 +80,18 @@ static int give_row(struct cursor *cursor, bool names, sql_row_fn on_row, void *
     return on_row(context, row, error);
 }
 
-int audit_sql(const char *path, const char *query, sql_row_fn on_row, void *context, struct tt_error *error)
+static int is_set(void *flag)
+{
+    return *(const atomic_bool *)flag;
+}
+
+int audit_sql(const char *path, const char *query, const atomic_bool *stop, sql_row_fn on_row, void *context,
+              struct tt_error *error)
 {
     CLEANUP(database_close_p) struct database *trail = NULL;
     TRY(database_open_read_only(path, &trail, error));
+    if (stop)
+        sqlite3_progress_handler(database_handle(trail), STOP_CHECK_INSTRUCTIONS, is_set, (void *)stop);
     AUTO_CURSOR struct cursor cursor = {0};
     TRY(prepare(trail, query, &cursor, error));
 

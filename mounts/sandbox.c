@@ -169,11 +169,14 @@ static enum news await_news(struct run *run)
             [WATCH_SOCKET] = {.fd = run->sandbox->socket_fd, .events = POLLIN},
             [WATCH_CANCEL] = {.fd = run->stopping ? -1 : cancel_fd(run->watch->cancel), .events = POLLIN}};
         streams_watch(&run->streams, watched);
+        bool has_room = !run->watch->await_room || run->watch->await_room(run->watch->context);
+        if (!has_room)
+            watched[STDOUT_FILENO].fd = watched[STDERR_FILENO].fd = -1;
         bool asking = run->watch->is_cancelled && !run->stopping;
         int64_t wake_ns = asking ? LESSER(run->next_ask_ns, run->give_up_ns) : run->give_up_ns;
         /* Judged before the poll, so that a report that came during a slow callback still counts. */
         bool overdue = clock_monotonic_ns() >= run->give_up_ns;
-        if (poll(watched, WATCH_COUNT, clock_ms_until(wake_ns)) < 0 && errno != EINTR) {
+        if (poll(watched, WATCH_COUNT, has_room ? clock_ms_until(wake_ns) : 0) < 0 && errno != EINTR) {
             run->rc = error_errno(&run->error, "cannot wait for the sandbox");
             return NEWS_GONE;
         }

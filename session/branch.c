@@ -98,7 +98,7 @@ int branch_capture(struct branch *branch, bool unlock, struct snapshot *out, str
     if (!branch->scan.root &&
         !(branch->locked && warm_take_scan(session->store->warm, branch_warm_key(branch), &branch->scan)))
         scan_load(&branch->scan, branch->paths.cache);
-    struct capture_options options = {strlist_items(&session->exclude), session->store->listener, unlock};
+    struct capture_options options = {strlist_items(&session->exclude), branch->call->listener, unlock};
     int code = capture_tree(branch->call->archive, fd, &options, &branch->scan, out, error);
     return code < 0 ? error_prefix(error, code, "cannot capture %s", branch->paths.work) : 0;
 }

@@ -246,6 +246,7 @@ static const struct field end_fields[] = {
     {"cpu_seconds", is_seconds},
     {"max_rss_bytes", is_count},
     {"leftovers_killed", is_count},
+    {"lease_calls_unlisted", is_count},
     {"capture_error", is_text},
     {"changes", is_object, LISTED, FIELDS({"path", is_text, REQUIRED}, {"change", is_change, REQUIRED})},
     {"branch", NULL, FORBIDDEN},

@@ -12,6 +12,7 @@ int call_begin(struct tt_session *session, struct call *call, struct tt_error *e
 {
     call->session = session;
     call->chain = session->chain;
+    call->listener = session->store->listener;
     TRY(store_connect(session->store, &call->connection, error));
     call->trail = call->connection->trail;
     call->archive = call->connection->archive;

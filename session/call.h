@@ -12,6 +12,7 @@ struct call {
     struct archive *archive;
     int64_t chain;
     int lock_fd;
+    struct progress_listener listener;
     const struct tt_cancel *cancel; /* ends a wait for a lock; may be NULL */
 };
 

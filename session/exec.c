@@ -5,8 +5,10 @@
 #include "base/cancel.h"
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/pool.h"
 #include "base/text.h"
 #include "mounts/sandbox.h"
+#include "session/audience.h"
 #include "session/backend.h"
 #include "session/background.h"
 #include "session/hint.h"
@@ -45,6 +47,7 @@ struct run {
     struct step step;
     struct time_limit limit;
     struct spools spools;
+    struct audience *audience; /* NULL if no one takes the output as it is written */
 };
 
 static void run_free(struct run *run)
@@ -157,11 +160,9 @@ static int announce(struct run *run, struct tt_error *error)
 static int deliver(void *context, const void *bytes, size_t size, struct tt_error *error)
 {
     const struct tap *tap = context;
-    const tt_exec_options *options = &tap->run->command->options;
-    TRY(spool_write(spools_stream(&tap->run->spools, tap->stream), bytes, size, error));
-    if (options->on_output)
-        options->on_output(options->context, tap->run->step.seq, tap->stream, bytes, size);
-    return 0;
+    struct run *run = tap->run;
+    TRY(spool_write(spools_stream(&run->spools, tap->stream), bytes, size, error));
+    return run->audience ? audience_give_output(run->audience, tap->stream, bytes, size, error) : 0;
 }
 
 static void tap_open(struct tap *tap, struct run *run, enum tt_stream stream)
@@ -179,8 +180,14 @@ static int take_output(void *context, enum tt_stream stream, const void *bytes, 
 static bool is_cancelled(void *context)
 {
     const struct run *run = ((const struct tap *)context)->run;
-    return call_is_closing(&run->call) ||
+    return call_is_closing(&run->call) || (run->audience && audience_has_left(run->audience)) ||
            lock_is_held(run->call.lock_fd, call_lock_byte(&run->call, LOCK_CANCEL, NULL, run->step.seq));
+}
+
+static bool await_room(void *context)
+{
+    const struct run *run = ((const struct tap *)context)->run;
+    return !run->audience || audience_await_room(run->audience);
 }
 
 /* A background step has had its turn once it runs. */
@@ -218,8 +225,14 @@ static int run_in_sandbox(struct run *run, const struct sandbox_command *command
     struct tap taps[2];
     tap_open(&taps[0], run, TT_STDOUT);
     tap_open(&taps[1], run, TT_STDERR);
-    struct sandbox_watch watch = {take_output, is_cancelled, taps, run->command->options.cancel,
-                                  run->command->options.background ? go_to_background : NULL};
+    struct sandbox_watch watch = {take_output,
+                                  is_cancelled,
+                                  taps,
+                                  run->command->options.cancel,
+                                  run->command->options.background ? go_to_background : NULL,
+                                  await_room};
+    if (run->audience)
+        run->audience->seq = run->step.seq;
     int code = sandbox_run(run->sandbox, command, &watch, result, error);
     lease_use_stop(&run->lease);
     for (size_t i = 0; i < COUNT_OF(taps); i++) {
@@ -290,6 +303,8 @@ static int record_result(struct run *run, const struct sandbox_result *result, s
     }
     if (result->signal)
         TRY(json_set(step->end, "signal", json_integer(result->signal), error));
+    if (run->lease.unrecorded_calls > 0)
+        TRY(json_set(step->end, "lease_calls_unlisted", json_integer(run->lease.unrecorded_calls), error));
     if (result->leftovers_killed)
         TRY(json_set(step->end, "leftovers_killed", json_integer(result->leftovers_killed), error));
     return json_merge(step->end,
@@ -328,6 +343,35 @@ static int run_and_record(struct run *run, struct tt_error *error)
     return code;
 }
 
+struct order {
+    struct tt_session *session;
+    const struct command *command;
+    tt_value **out; /* may be NULL */
+};
+
+static int perform(void *context, struct audience *audience, struct tt_error *error)
+{
+    struct order *order = context;
+    struct tt_session *session = order->session;
+    CLEANUP(run_free)
+    struct run run = {order->command, CALL_INIT, .spools = SPOOLS_INIT, .audience = audience};
+    run.call.cancel = order->command->options.cancel;
+    TRY(call_begin_writing(session, &run.call, error));
+    if (audience)
+        run.call.listener = audience_listener(audience);
+    TRY(secrets_read(session, true, &run.secrets, error));
+    TRY(resources_prepare(session, &run.resources, error));
+    TRY(announce(&run, error));
+    if (!json_has(run.step.end, "outcome"))
+        TRY(run_and_record(&run, error));
+    if (!order->out || (audience && audience_has_left(audience)))
+        return 0;
+    TRY(step_give(&run.call, run.step.seq, order->out, error));
+    /* The step is recorded, so it is given even if there is no memory for a hint. */
+    (void)hint_add(session, json_from_value(*order->out), NULL);
+    return 0;
+}
+
 int exec_command(struct tt_session *session, const struct command *command, tt_value **out,
                  struct tt_error *error)
 {
@@ -335,32 +379,41 @@ int exec_command(struct tt_session *session, const struct command *command, tt_v
         TRY(line_refuse_confined(session, "run a trial", error));
     if (command->options.background && command->caller_fd < 0)
         return background_start(session, command, out, error);
-    CLEANUP(run_free) struct run run = {command, CALL_INIT, .spools = SPOOLS_INIT};
-    run.call.cancel = command->options.cancel;
-    TRY(call_begin_writing(session, &run.call, error));
-    TRY(secrets_read(session, true, &run.secrets, error));
-    TRY(resources_prepare(session, &run.resources, error));
-    TRY(announce(&run, error));
-    if (!json_has(run.step.end, "outcome"))
-        TRY(run_and_record(&run, error));
-    TRY(step_give(&run.call, run.step.seq, out, error));
-    /* The step is recorded, so it is given even if there is no memory for a hint. */
-    if (out)
-        (void)hint_add(session, json_from_value(*out), NULL);
-    return 0;
+    tt_value *step = NULL;
+    struct order order = {session, command, out ? &step : NULL};
+    struct audience audience = {&command->options, .listener = session->store->listener, perform, &order};
+    int code = command->options.on_output ? audience_attend(&audience, session->store->path, error)
+                                          : perform(&order, NULL, error);
+    if (code == 0 && out)
+        *out = step;
+    else
+        tt_value_free(step);
+    return code;
+}
+
+static void drop_command(void *command)
+{
+    command_free(command);
 }
 
 int tt_session_exec(tt_session *session, const tt_exec_options *options, tt_value **out, tt_error *error)
 {
+    SUSPEND_CANCEL;
     TRY(REQUIRE(session, error));
-    CLEANUP(command_free) struct command command = COMMAND_INIT;
-    TRY(command_prepare(session->store, options, &command, error));
-    return exec_command(session, &command, out, error);
+    struct command command = COMMAND_INIT;
+    volatile int code = command_prepare(session->store, options, &command, error);
+    /* Unlike a cleanup attribute, this also runs if the thread ends in on_output. */
+    pthread_cleanup_push(drop_command, &command);
+    if (code == 0)
+        code = exec_command(session, &command, out, error);
+    pthread_cleanup_pop(true);
+    return code;
 }
 
 int tt_store_run(tt_store *store, const char *name, const tt_open_options *open_options,
                  const tt_exec_options *exec_options, tt_value **out, tt_error *error)
 {
+    SUSPEND_CANCEL;
     TRY(REQUIRE(store, error));
     CLEANUP(command_free) struct command command = COMMAND_INIT;
     TRY(command_prepare(store, exec_options, &command, error));

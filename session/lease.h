@@ -1,6 +1,8 @@
 /* A lease, as one command uses it. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/redact.h"
 #include "mounts/broker.h"
 #include "session/branch.h"
@@ -19,6 +21,9 @@ struct lease_use {
     const struct secrets *secrets;
     int64_t seq;
     struct broker *broker;
+    atomic_int_fast64_t refused_calls;
+    atomic_size_t refused_bytes;          /* of their requests */
+    atomic_int_fast64_t unrecorded_calls; /* the refused ones past the limit */
 };
 
 /* Finds the lease that the options name, if any, and adds the command's token to its secrets. */
@@ -28,7 +33,7 @@ int lease_use_begin(struct branch *branch, const tt_exec_options *options, struc
 void lease_use_add_deadline(const struct lease_use *use, int64_t deadline_ns, struct strlist *env);
 /* Starts to answer the calls of step `seq`, unless the caller has a broker of its own. */
 int lease_use_serve(struct lease_use *use, const char *scratch, int64_t seq, struct tt_error *error);
-/* Ends the calls under way. When it returns, all are in the trail. */
+/* Ends the calls under way. When it returns, all are in the trail or in `unrecorded_calls`. */
 void lease_use_stop(struct lease_use *use);
 void lease_use_free(struct lease_use *use);
 

@@ -12,8 +12,15 @@
 
 #define CUT_MARK "\n[... cut to fit in 1 MiB ...]\n"
 
+/* What one step's refused calls may add to the trail. They cost the command nothing, not even a lease's
+ * count. */
+enum {
+    REFUSED_CALLS_MAX = 1000,
+    REFUSED_BYTES_MAX = 1 << 20,
+};
+
 struct lease_call {
-    const struct lease_use *use;
+    struct lease_use *use;
     const struct broker_request *request;
     struct call call;
     struct strlist argv;
@@ -78,6 +85,17 @@ static int read_grant(struct lease_call *call, json_t **out, struct tt_error *er
                             error);
 }
 
+/* Counts a refused call, and says whether it still gets an event. */
+static bool count_refusal(const struct lease_call *call)
+{
+    struct lease_use *use = call->use;
+    if (++use->refused_calls <= REFUSED_CALLS_MAX &&
+        (use->refused_bytes += call->request->size) <= REFUSED_BYTES_MAX)
+        return true;
+    use->unrecorded_calls++;
+    return false;
+}
+
 /* Decides and records in one transaction, so that calls side by side cannot overdraw the count. */
 static int admit(struct lease_call *call, struct tt_error *error)
 {
@@ -91,6 +109,8 @@ static int admit(struct lease_call *call, struct tt_error *error)
     if (!call->refusal && json_has(grant, "max_calls") &&
         json_get_integer(grant, "calls") >= json_get_integer(grant, "max_calls"))
         call->refusal = "the lease's calls are used up";
+    if (call->refusal && !count_refusal(call))
+        return 0;
 
     AUTO_JSON json_t *body = json_pack(
         "{sI ss sO? sb ss* so* ss}", "seq", (json_int_t)call->use->seq, "lease", json_get_text(grant, "name"),

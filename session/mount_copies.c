@@ -28,7 +28,7 @@ static int describe_entry(struct branch *branch, const json_t *mount, struct tre
 int mount_copies_refresh(struct branch *branch, const json_t *mounts, struct tt_error *error)
 {
     struct archive *archive = branch->call->archive;
-    struct progress_listener listener = branch->call->session->store->listener;
+    struct progress_listener listener = branch->call->listener;
     CLEANUP(tree_builder_free) struct tree_builder empty = {0};
     struct snapshot wanted;
     TRY(tree_builder_finish(&empty, archive, &wanted, error));

@@ -25,7 +25,7 @@ static int copy_to(struct call *call, struct snapshot snapshot, const char *path
     AUTO_CLOSE int fd = fs_open_folder(AT_FDCWD, partial);
     CLEANUP(scan_free) struct scan scan = {0};
     int code = fd < 0 ? error_errno(error, "cannot open %s", partial)
-                      : copy_tree(call->archive, snapshot, fd, call->session->store->listener, &scan, error);
+                      : copy_tree(call->archive, snapshot, fd, call->listener, &scan, error);
     if (code == 0 && renameat2(AT_FDCWD, partial, AT_FDCWD, path, RENAME_NOREPLACE) < 0 && errno != EEXIST)
         code = error_errno(error, "cannot create %s", path);
     (void)remove_tree(AT_FDCWD, partial, NULL);

@@ -1,7 +1,6 @@
 /* Reading the trail. */
 #include "audit/paths.h"
 #include "audit/queries.h"
-#include "audit/sql.h"
 #include "audit/steps.h"
 #include "base/clock.h"
 #include "base/glob.h"
@@ -13,6 +12,7 @@
 #include "session/names.h"
 #include "session/output.h"
 #include "session/recover.h"
+#include "session/sql.h"
 #include "session/step.h"
 
 struct session_listing {
@@ -46,8 +46,7 @@ int tt_store_sql(tt_store *store, const char *query, tt_item_fn on_row, void *co
     TRY(REQUIRE(query, error));
     TRY(REQUIRE(on_row, error));
     TRY(recover_store(store, error));
-    struct receiver receiver = {on_row, .context = context};
-    return audit_sql(store->trail_path, query, receiver_give_item, &receiver, error);
+    return sql_give_rows(store, query, (struct receiver){on_row, .context = context}, error);
 }
 
 struct listing {

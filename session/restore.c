@@ -109,7 +109,7 @@ static int apply(struct step *step, struct snapshot target, struct tt_error *err
     AUTO_CLOSE int fd = branch_open_root(branch, &failure);
     int code = fd < 0 ? fd
                       : restore_apply(branch->call->archive, fd, &branch->scan, target,
-                                      branch->call->session->store->listener, &failure);
+                                      branch->call->listener, &failure);
     if (code < 0)
         TRY(step_set_outcome(step, "interrupted", failure.message, error));
     int finished = step_finish(step, error);

@@ -88,7 +88,7 @@ int source_capture(struct call *call, const char *path, struct source_rules rule
     strlist_add_all(&leave_out, rules.leave_out);
     guard_add_hidden_globs(call->session, path, &leave_out);
     TRY(strlist_check(&leave_out, error));
-    struct capture_options options = {strlist_items(&leave_out), call->session->store->listener};
+    struct capture_options options = {strlist_items(&leave_out), call->listener};
     int code = capture_tree(call->archive, fd, &options, scan_out, out, error);
     if (code < 0)
         return error_prefix(error, code, "cannot capture %s", path);

@@ -195,6 +195,7 @@ static const struct field {
     {"path", '-'},
     {"path_base64", '-'},
     {"lease", '-'},
+    {"lease_calls_unlisted", '-'},
     {"replays", '-'},
     {"background", '-'},
     {"overlapped", 'f'},

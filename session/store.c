@@ -1,14 +1,12 @@
 #include "session/store.h"
 
-#include <linux/magic.h>
-#include <sys/vfs.h>
-
 #include "audit/events.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/pool.h"
 #include "base/text.h"
 #include "session/api.h"
+#include "session/locality.h"
 #include "session/warm.h"
 
 #define CHOOSE_ANOTHER "; choose another with --store or $TASKTRAIL_STORE"
@@ -103,32 +101,6 @@ const char *tt_store_path(const tt_store *store)
     return store ? store->path : NULL;
 }
 
-/* SQLite's write-ahead log needs shared memory, which two machines do not have. */
-static int refuse_network_filesystem(int fd, const char *path, struct tt_error *error)
-{
-    static const uint32_t remote[] = {NFS_SUPER_MAGIC,
-                                      SMB_SUPER_MAGIC,
-                                      V9FS_MAGIC,
-                                      AFS_FS_MAGIC,
-                                      CODA_SUPER_MAGIC,
-                                      0xff534d42 /* CIFS */,
-                                      0xfe534d42 /* SMB2 */,
-                                      0x00c36400 /* Ceph */,
-                                      0x0bd00bd0 /* Lustre */,
-                                      0x47504653 /* GPFS */};
-    struct statfs filesystem;
-    if (fstatfs(fd, &filesystem) < 0)
-        return error_errno(error, "%s", path);
-    for (size_t i = 0; i < COUNT_OF(remote); i++)
-        if ((uint32_t)filesystem.f_type == remote[i])
-            return error_set(
-                error, TT_UNSUPPORTED,
-                "%s is on a network filesystem, where SQLite's locks are not safe, and it must be on "
-                "a local disk",
-                path);
-    return 0;
-}
-
 /* A directory that holds someone's other files is not taken over, since its mode is about to change. */
 static int refuse_foreign_folder(int fd, const char *path, struct tt_error *error)
 {
@@ -144,12 +116,12 @@ static int refuse_foreign_folder(int fd, const char *path, struct tt_error *erro
 
 static int prepare_folder(const char *path, struct tt_error *error)
 {
+    TRY(locality_require(path, error));
     TRY(fs_make_folders(AT_FDCWD, path, 0700, error));
     struct stat status;
     AUTO_CLOSE int fd = fs_open_folder(AT_FDCWD, path);
     if (fd < 0 || fstat(fd, &status) < 0)
         return error_errno(error, "cannot open %s", path);
-    TRY(refuse_network_filesystem(fd, path, error));
     if (faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
         return error_errno(error, "cannot write in %s", path);
     if (faccessat(fd, "audit.db", F_OK, 0) < 0) {

@@ -94,8 +94,8 @@ static int fill_branch(struct branch *branch, const struct rev *rev, struct tt_e
     TRY(archive_hold(call->archive, &hold, error));
     CLEANUP(branch_paths_free) struct branch_paths parent = {0};
     TRY(branch_paths_make(call->session, rev->branch, &parent, error));
-    int code = copy_tree_like(call->archive, rev->snapshot, fd, parent.work, call->session->store->listener,
-                              &branch->scan, error);
+    int code =
+        copy_tree_like(call->archive, rev->snapshot, fd, parent.work, call->listener, &branch->scan, error);
     if (code == 0)
         code = git_refuse_shared(branch, error);
     return code < 0 ? error_prefix(error, code, "cannot fill branch '%s'", branch->name) : 0;

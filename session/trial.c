@@ -156,8 +156,8 @@ static int make_copy(struct branch *copy, const char *twin, struct tt_error *err
     TRY(branch_paths_create(&copy->paths, error));
     AUTO_CLOSE int fd = branch_open_root(copy, error);
     TRY(fd);
-    return copy_tree_like(copy->call->archive, copy->head, fd, twin, copy->call->session->store->listener,
-                          &copy->scan, error);
+    return copy_tree_like(copy->call->archive, copy->head, fd, twin, copy->call->listener, &copy->scan,
+                          error);
 }
 
 static int fill_copy(struct branch *copy, const char *twin, struct tt_error *error)

@@ -1,4 +1,5 @@
 subdir('bench')
+subdir('faults')
 if import('fs').exists('fuzz/meson.build')
   subdir('fuzz')
 endif

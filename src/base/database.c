@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/bytes.h"
@@ -29,6 +30,7 @@ struct database {
     char *path;
     int64_t version; /* 0 until it is up to date */
     int64_t busy_since_ns;
+    struct timespec log_changed; /* as last seen while waiting */
     struct cached_statement cached[CACHED_MAX];
     size_t cached_count;
 };
@@ -82,11 +84,24 @@ int database_error(struct database *database, struct tt_error *error)
     }
 }
 
-/* SQLite's own handler soon sleeps 100 ms at a time, during which busier writers starve this one. */
+static bool log_has_changed(struct database *database)
+{
+    struct stat status;
+    if (!database->path[0] ||
+        stat(sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main")), &status) < 0)
+        return false;
+    struct timespec before = database->log_changed;
+    database->log_changed = status.st_mtim;
+    return before.tv_sec != status.st_mtim.tv_sec || before.tv_nsec != status.st_mtim.tv_nsec;
+}
+
+/* SQLite's own handler soon sleeps 100 ms at a time, during which busier writers starve this one. The limit
+ * is for a holder that has stopped: a long transaction keeps spilling pages into the log, and is waited out.
+ */
 static int wait_while_busy(void *context, int tries)
 {
     struct database *database = context;
-    if (tries == 0)
+    if (log_has_changed(database) || tries == 0)
         database->busy_since_ns = clock_monotonic_ns();
     struct timespec pause = clock_to_timespec(100 * NS_PER_US * LESSER(tries + 1, 40));
     (void)nanosleep(&pause, NULL);

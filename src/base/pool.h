@@ -24,6 +24,24 @@ bool pool_has_failed(struct pool *pool);
 /* Starts a thread with every signal blocked, so that the program's handlers stay on its own threads. */
 int thread_start(pthread_t *thread_out, void *(*run)(void *), void *context, struct tt_error *error);
 
+/* Keeps pthread_cancel from acting, and returns what thread_resume_cancel needs. */
+static inline int thread_suspend_cancel(void)
+{
+    int state = PTHREAD_CANCEL_ENABLE;
+    (void)pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+static inline void thread_resume_cancel(const int *state)
+{
+    (void)pthread_setcancelstate(*state, NULL);
+}
+
+/* The same, to the end of the scope. */
+#define SUSPEND_CANCEL                   \
+    UNUSED CLEANUP(thread_resume_cancel) \
+    int cancel_state = thread_suspend_cancel()
+
 static inline void mutex_unlock_p(pthread_mutex_t **mutex)
 {
     pthread_mutex_unlock(*mutex);

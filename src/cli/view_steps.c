@@ -201,6 +201,9 @@ static void show_result(struct view *view, const json_t *step)
     int64_t leftovers = json_get_integer(step, "leftovers_killed");
     if (leftovers > 0)
         view_field(view, "leftovers", STYLE_WARNING, "%" PRId64 " killed", leftovers);
+    int64_t unlisted = json_get_integer(step, "lease_calls_unlisted");
+    if (unlisted > 0)
+        view_field(view, "unlisted", STYLE_WARNING, "%" PRId64 " more refused lease calls", unlisted);
 }
 
 static void show_resources(struct view *view, const json_t *step)

@@ -102,3 +102,12 @@ def test_what_was_left_at_the_sockets_name_does_not_matter(session, litter):
     grant(session)
     session.shell(f"{litter} /tmp/task-scratch/.ic-code.sock")
     assert session.shell(f"{CLIENT} fine", *LEASED) == "fine\n"
+
+
+def test_refused_calls_cannot_fill_the_trail(session):
+    grant(session)
+    step = speak(session, "for _ in range(80): assert code(connect(b'x' * 16000 + b'\\n')) == 126")
+    listed = (1 << 20) // 16000
+    assert verdicts(step) == [(False, 126)] * listed + [(True, 0)]
+    assert step["lease_calls_unlisted"] == 80 - listed
+    assert session.is_sound()

@@ -1,4 +1,4 @@
-/* One store and one session, used from many threads. Worth running under -Db_sanitize=thread. */
+/* One store and one session, used from many threads, which may end at any time. */
 #include <pthread.h>
 #include <stdio.h>
 
@@ -170,12 +170,86 @@ static void test_a_background_step_outlives_the_thread_that_started_it(void **st
     tt_value_free(worker.step);
 }
 
+static void *run_until_released(void *context)
+{
+    struct worker *worker = context;
+    tt_exec_options options = {sizeof options, .timeout_ns = 120 * NS_PER_SECOND,
+                               .command = "touch held; until test -e go; do sleep 0.02; done"};
+    worker->code = tt_session_exec(worker->fixture->session, &options, &worker->step, &worker->error);
+    return NULL;
+}
+
+static void test_a_cancelled_thread_finishes_its_command_first(void **state)
+{
+    struct worker worker;
+    start_all(&worker, 1, (struct worker){*state}, run_until_released);
+    int64_t give_up_ns = clock_monotonic_ns() + 100 * NS_PER_SECOND;
+    while (!exists("work/held") && clock_monotonic_ns() < give_up_ns)
+        usleep(20000);
+    assert_int_equal(pthread_cancel(worker.thread), 0);
+    write_text("work/go", "");
+    join_all(&worker, 1);
+    assert_string_equal(field_text(worker.step, "outcome"), "exited");
+    tt_value_free(worker.step);
+}
+
+static void end_thread(UNUSED void *context, UNUSED int64_t seq, UNUSED tt_stream stream,
+                       UNUSED const void *bytes, UNUSED size_t size)
+{
+    pthread_exit(NULL);
+}
+
+static void *run_until_output(void *context)
+{
+    struct worker *worker = context;
+    tt_exec_options options = {sizeof options, .command = "touch made; echo now; sleep 120",
+                               .on_output = end_thread};
+    (void)tt_session_exec(worker->fixture->session, &options, NULL, NULL);
+    worker->code = error_set(&worker->error, TT_INVALID, "the thread did not end");
+    return NULL;
+}
+
+static void test_a_thread_that_ends_in_its_callback_leaves_a_recorded_step(void **state)
+{
+    struct fixture *fixture = *state;
+    struct worker worker;
+    start_all(&worker, 1, (struct worker){fixture}, run_until_output);
+    join_all(&worker, 1);
+    tt_value *step = NULL;
+    assert_int_equal(tt_session_show(fixture->session, 1, &step, NULL), 0);
+    assert_string_equal(field_text(step, "outcome"), "cancelled");
+    assert_string_equal(field_text(tt_value_at(tt_value_get(step, "changes"), 0), "path"), "made");
+    tt_value_free(step);
+    tt_exec_options next = {sizeof next, .command = "ls"};
+    assert_int_equal(expect_output(fixture->session, &next, "made\n", NULL), 0);
+}
+
+static void *run_true(void *context)
+{
+    struct worker *worker = context;
+    tt_exec_options options = {sizeof options, .command = "true"};
+    worker->code = expect_output(worker->fixture->session, &options, "", &worker->error);
+    return NULL;
+}
+
+static void test_a_sandbox_started_ahead_outlives_the_thread_that_started_it(void **state)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        struct worker worker;
+        start_all(&worker, 1, (struct worker){*state}, run_true);
+        join_all(&worker, 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_IN_SESSION(test_threads_share_a_store_and_a_session),
         TEST_IN_SESSION(test_one_request_cancels_the_commands_of_all_threads),
         TEST_IN_SESSION(test_a_background_step_outlives_the_thread_that_started_it),
+        TEST_IN_SESSION(test_a_cancelled_thread_finishes_its_command_first),
+        TEST_IN_SESSION(test_a_thread_that_ends_in_its_callback_leaves_a_recorded_step),
+        TEST_IN_SESSION(test_a_sandbox_started_ahead_outlives_the_thread_that_started_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

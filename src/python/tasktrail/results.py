@@ -126,6 +126,7 @@ class Step(Record):
     overlapped: bool | None
     lease: str | None
     lease_calls: list[LeaseCall] | None
+    lease_calls_unlisted: int | None
     lease_sha256: str | None
     labels: dict[str, str]
 

@@ -1,0 +1,118 @@
+#include "session/sql.h"
+
+#include <sys/stat.h>
+
+#include "audit/sql.h"
+#include "base/text.h"
+#include "session/courier.h"
+
+enum {
+    LOG_GROWTH_MAX_BYTES = 64 << 20
+};
+
+struct reading {
+    const struct tt_store *store;
+    const char *query;
+    struct receiver receiver;
+    struct courier *courier;
+    char *log_path;
+    off_t log_limit;
+    struct buffer row;
+};
+
+/* A parcel is a row's cells. That of a string is followed by its bytes. */
+struct cell {
+    int64_t type; /* a json_type */
+    union {
+        json_int_t integer;
+        double real;
+        size_t size;
+    };
+};
+
+static void reading_free(struct reading *reading)
+{
+    free(reading->log_path);
+    buffer_free(&reading->row);
+}
+
+static off_t log_size(const struct reading *reading)
+{
+    struct stat status;
+    return stat(reading->log_path, &status) == 0 ? status.st_size : 0;
+}
+
+static void add_cell(struct buffer *row, const json_t *value)
+{
+    struct cell cell = {json_typeof(value), .integer = json_integer_value(value)};
+    if (json_is_real(value))
+        cell.real = json_real_value(value);
+    else if (json_is_string(value))
+        cell.size = json_string_length(value);
+    buffer_add(row, &cell, sizeof cell);
+    if (json_is_string(value))
+        buffer_add(row, json_string_value(value), cell.size);
+}
+
+static int post_row(void *context, json_t *row, struct tt_error *error)
+{
+    struct reading *reading = context;
+    while (!courier_await_room(reading->courier))
+        if (log_size(reading) > reading->log_limit)
+            return error_set(
+                error, TT_LIMIT,
+                "the rest of the result is left out, since the trail's write-ahead log grew by 64 "
+                "MiB while it waited to be read; send it to a file, or ask for parts with LIMIT");
+    buffer_truncate(&reading->row, 0);
+    JSON_EACH(value, row)
+        add_cell(&reading->row, value);
+    TRY(buffer_check(&reading->row, error));
+    return courier_post(reading->courier, (struct parcel){0, buffer_text(&reading->row), reading->row.size},
+                        error);
+}
+
+static int run_query(void *context, struct courier *courier, struct tt_error *error)
+{
+    struct reading *reading = context;
+    reading->courier = courier;
+    reading->log_limit = log_size(reading) + LOG_GROWTH_MAX_BYTES;
+    return audit_sql(reading->store->trail_path, reading->query, courier_abandoned(courier), post_row,
+                     reading, error);
+}
+
+static json_t *take_cell(const char **at)
+{
+    struct cell cell;
+    memcpy(&cell, *at, sizeof cell);
+    *at += sizeof cell;
+    switch (cell.type) {
+    case JSON_INTEGER:
+        return json_integer(cell.integer);
+    case JSON_REAL:
+        return json_real(cell.real);
+    case JSON_STRING:
+        *at += cell.size;
+        return json_stringn_nocheck(*at - cell.size, cell.size);
+    default:
+        return json_null();
+    }
+}
+
+static int receive_row(void *context, struct parcel parcel, struct tt_error *error)
+{
+    struct reading *reading = context;
+    AUTO_JSON json_t *row = json_array();
+    TRY(allocated(row, error));
+    for (const char *at = parcel.bytes, *end = at + parcel.size; at < end;)
+        TRY(json_append(row, take_cell(&at), error));
+    return receiver_give_item(&reading->receiver, row, error);
+}
+
+int sql_give_rows(const struct tt_store *store, const char *query, struct receiver receiver,
+                  struct tt_error *error)
+{
+    CLEANUP(reading_free)
+    struct reading reading = {store, query, receiver, .log_path = text_format("%s-wal", store->trail_path)};
+    TRY(allocated(reading.log_path, error));
+    return courier_run(&(struct courier_job){run_query, receive_row, &reading, store->path}, error);
+}
