@@ -1,3 +1,5 @@
+#include <stdatomic.h>
+
 #include "base/lock.h"
 #include "base/pool.h"
 #include "support.h"
@@ -60,7 +62,7 @@ static void a_wait_ends_with_its_patience(UNUSED void **state)
 
 static void *add_slowly(void *context)
 {
-    int *total = context;
+    atomic_int *total = context; /* ThreadSanitizer knows nothing of file locks */
     CLEANUP(lock_close) int fd = lock_open(AT_FDCWD, "lock", NULL);
     for (int i = 0; i < 50 && lock_wait(fd, 0, LOCK_EXCLUSIVE, NULL, NULL) == 0; i++) {
         int seen = *total;
@@ -74,7 +76,7 @@ static void *add_slowly(void *context)
 static void threads_take_turns(UNUSED void **state)
 {
     pthread_t threads[4] = {0};
-    int total = 0;
+    atomic_int total = 0;
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         assert_int_equal(thread_start(&threads[i], add_slowly, &total, NULL), 0);
     for (size_t i = 0; i < COUNT_OF(threads); i++)

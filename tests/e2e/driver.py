@@ -21,12 +21,17 @@ IS_ROOT = os.geteuid() == 0
 
 # Only a test that is about to fail waits this long.
 PATIENCE_SECONDS = 120
-SANITIZER_REPORT = re.compile(rb"ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error: ")
+SANITIZER_REPORT = re.compile(rb"(ERROR|WARNING): \w+Sanitizer|\.[ch]:\d+:\d+: runtime error: ")
+
+
+@functools.cache
+def has_thread_sanitizer():
+    return b"__tsan_init" in PROGRAM.read_bytes()
 
 
 @functools.cache
 def is_sanitized():
-    return b"__asan_init" in PROGRAM.read_bytes()
+    return has_thread_sanitizer() or b"__asan_init" in PROGRAM.read_bytes()
 
 
 def wait_for(condition):
@@ -64,6 +69,7 @@ class Tasktrail:
             "LANG": "C.UTF-8",
             "TASKTRAIL_STORE": str(self.store),
             "ASAN_OPTIONS": f"log_path={self.reports}/asan",
+            "TSAN_OPTIONS": f"log_path={self.reports}/tsan",
             "UBSAN_OPTIONS": f"log_path={self.reports}/ubsan:halt_on_error=1:print_stacktrace=1",
         }
 

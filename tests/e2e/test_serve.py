@@ -14,7 +14,15 @@ import pytest
 
 import jobs
 import manual
-from driver import PATIENCE_SECONDS, ROOT, is_sanitized, is_sleeping, unique_seconds, wait_for
+from driver import (
+    PATIENCE_SECONDS,
+    ROOT,
+    has_thread_sanitizer,
+    is_sanitized,
+    is_sleeping,
+    unique_seconds,
+    wait_for,
+)
 from leases import CLIENT, verdicts
 from servers import Server, connect, listen, request
 
@@ -444,15 +452,15 @@ def test_a_slow_client_holds_up_nothing_and_is_told_what_it_missed(tt, session, 
     listen(tt, address)
     with contextlib.closing(connect(address)) as slow, contextlib.closing(connect(address)) as healthy:
         # Each NUL takes six bytes of JSON.
-        id_ = slow.begin("exec", session="task", stream=True, command=f"head -c {5 * MIB} /dev/zero")
+        id_ = slow.begin("exec", session="task", stream=True, command=f"head -c {10 * MIB} /dev/zero")
         wait_for(lambda: healthy.call("log", session="task")["steps"])
-        assert healthy.call("wait", session="task", seq=1)["stdout"]["bytes"] == 5 * MIB
+        assert healthy.call("wait", session="task", seq=1)["stdout"]["bytes"] == 10 * MIB
         assert healthy.call("exec", session="task", command="echo fine")["stdout"]["text"] == "fine\n"
 
         assert slow.result(id_)["exit_code"] == 0
         dropped = sum(chunk.get("dropped", 0) for chunk in streamed(slow, "stdout"))
         assert dropped > 0
-        assert dropped + sum(len(chunk["text"]) for chunk in streamed(slow, "stdout")) == 5 * MIB
+        assert dropped + sum(len(chunk["text"]) for chunk in streamed(slow, "stdout")) == 10 * MIB
 
 
 def test_work_leaves_no_descriptor_thread_or_memory_behind(tt, session, address):
@@ -467,8 +475,8 @@ def test_work_leaves_no_descriptor_thread_or_memory_behind(tt, session, address)
                 client.call("get", session="task", path="f")
                 client.error("show", session="task", seq=10**6)
                 client.write(b"not json\n")
-        # Beside the main thread, one looks after the spare sandboxes.
-        wait_for(lambda: len(os.listdir(process / "task")) <= 2)
+        # Beside the main thread, one looks after the spare sandboxes. ThreadSanitizer has its own.
+        wait_for(lambda: len(os.listdir(process / "task")) <= 2 + has_thread_sanitizer())
         memory_kib = re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())[1]
         return len(os.listdir(process / "fd")), int(memory_kib) * 1024
 

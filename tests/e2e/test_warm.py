@@ -14,7 +14,7 @@ from typing import NamedTuple
 import pytest
 
 import jobs
-from driver import IS_ROOT, PROGRAM, changed, wait_for
+from driver import IS_ROOT, PROGRAM, changed, has_thread_sanitizer, wait_for
 from files import populate
 from servers import Server
 
@@ -143,6 +143,7 @@ def is_built_during_a_command(served):
     return served.last_started < ended - 10
 
 
+@pytest.mark.skipif(has_thread_sanitizer(), reason="it is too slow for commands to come back to back")
 def test_back_to_back_the_next_spare_is_built_during_the_command(served):
     assert any(is_built_during_a_command(served) for _ in range(40))
 

@@ -2,6 +2,7 @@
 
 Root is exempt from many of the checks that the kernel makes, so it runs the first build's tests once more as
 an ordinary user. The suites in tests/extra need large packages, so they run only with --all, and only once.
+ThreadSanitizer is slow, so its build gets only those end-to-end tests that keep several threads busy.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -22,8 +24,9 @@ ROOT = Path(__file__).resolve().parents[2]
 ORDINARY_USER = "nobody"
 UNIT_TIMEOUT_SECONDS = 600
 PYTEST_NOTHING_SELECTED = 5
+THREADED_TESTS = ["leases", "load", "search", "serve", "warm"]
 CORES = len(os.sched_getaffinity(0))
-SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 
 
 @dataclass
@@ -35,10 +38,12 @@ class Round:
     build: Path
     scratch: Path
     user: pwd.struct_passwd | None = None
+    tests: Sequence[str] = ("tests/e2e",)
+    launcher: Sequence[str] = ()
 
     def command(self, argv: list[str], env: dict[str, str]) -> list[str]:
         settings = {"UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1", **env}
-        prefix = []
+        prefix = list(self.launcher)
         if self.user:
             ids = [f"--reuid={self.user.pw_uid}", f"--regid={self.user.pw_gid}", "--clear-groups"]
             prefix = ["setpriv", *ids, "--reset-env"]
@@ -92,12 +97,12 @@ def run_unit_tests(round_: Round) -> Counter[str]:
     return counts
 
 
-def run_pytest(round_: Round, folder: str, workers: int, selection: str | None) -> Counter[str]:
+def run_pytest(round_: Round, workers: int, selection: str | None) -> Counter[str]:
     results = round_.scratch / "results.xml"
     argv = [sys.executable, "-B", "-m", "pytest", "-q", f"--numprocesses={workers}", f"--junitxml={results}"]
     # Tests of one xdist_group share a worker, and so a costly fixture.
     argv.append("--dist=loadgroup")
-    argv += [folder, "-k", selection] if selection else [folder]
+    argv += [*round_.tests, "-k", selection] if selection else round_.tests
     command = round_.command(argv, {"TASKTRAIL": str(round_.build / "tasktrail")})
     status = subprocess.run(command, cwd=round_.root, stdin=subprocess.DEVNULL, check=False).returncode
 
@@ -134,20 +139,35 @@ def run_round(round_: Round, selection: str | None) -> Counter[str]:
     counts: Counter[str] = Counter() if selection else run_unit_tests(round_)
     sys.stdout.flush()
     # Many tests wait for a time limit, so more workers than cores still pay.
-    return counts + run_pytest(round_, "tests/e2e", min(2 * CORES, 16), selection)
+    return counts + run_pytest(round_, min(2 * CORES, 16), selection)
+
+
+def run_thread_round(build: Path, selection: str | None) -> Counter[str]:
+    # GCC's ThreadSanitizer cannot start where a kernel spreads addresses over 32 bits, as Ubuntu's does.
+    launcher = ["setarch", "--addr-no-randomize"]
+    if subprocess.run([*launcher, "true"], stderr=subprocess.DEVNULL, check=False).returncode != 0:
+        launcher = []
+    tests = [f"tests/e2e/test_{name}.py" for name in THREADED_TESTS]
+    with tempfile.TemporaryDirectory(prefix="tasktrail-test-") as place:
+        return run_round(
+            Round(build.name, ROOT, build.resolve(), Path(place), None, tests, launcher), selection
+        )
 
 
 def run_extra_suites(build: Path, selection: str | None) -> Counter[str]:
     with tempfile.TemporaryDirectory(prefix="tasktrail-test-") as place:
-        round_ = Round(f"{build.name}, extra suites", ROOT, build.resolve(), Path(place))
+        round_ = Round(
+            f"{build.name}, extra suites", ROOT, build.resolve(), Path(place), tests=["tests/extra"]
+        )
         print(f"\n== {round_.title} ==", flush=True)
-        return run_pytest(round_, "tests/extra", min(CORES, 4), selection)
+        return run_pytest(round_, min(CORES, 4), selection)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev test", description=__doc__, allow_abbrev=False)
     parser.add_argument("-k", metavar="EXPR", help="only the end-to-end tests that match, as for pytest")
     parser.add_argument("--all", action="store_true", help="also the suites in tests/extra")
+    parser.add_argument("--threads", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("builds", nargs="+", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
 
@@ -155,6 +175,7 @@ def main() -> int:
     for build in options.builds:
         with tempfile.TemporaryDirectory(prefix="tasktrail-test-") as place:
             counts += run_round(Round(build.name, ROOT, build.resolve(), Path(place)), options.k)
+    counts += run_thread_round(options.threads, options.k)
     if os.geteuid() == 0:
         # Not in $TMPDIR, which may be root's alone.
         with tempfile.TemporaryDirectory(prefix="tasktrail-test-", dir="/tmp") as place:
