@@ -109,3 +109,20 @@ def test_a_server_stops_writing_once_its_store_is_upgraded(tt, session):
     assert server.error("close", session="task")["data"]["code"] == "unsupported"
     server.finish()
     assert not (session.path / "ran").exists()
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_a_pack_of_unknown_records_is_never_collected(tt, session, indexed):
+    """A version that writes such records raises the trail's format, so without that they count as damage."""
+    session.shell("echo word | tee file")
+    packs = tt.store / "archive/packs"
+    for pack in packs.iterdir():
+        pack.write_bytes(pack.read_bytes().replace(b"\x89TT1", b"\x89TT2"))
+    for file in [] if indexed else tt.store.glob("archive/index.db*"):
+        file.unlink()
+    before = snapshot(packs)
+    assert tt.error("gc")["code"] == "damaged"
+    assert not tt.json("verify", status=1)["ok"]
+    upgrade(tt.store / "audit.db")
+    assert tt.error("gc")["code"] == "unsupported"
+    assert snapshot(packs) == before
