@@ -41,6 +41,7 @@ tasktrail = executable('tasktrail', dependencies: [built_in, cli, session, cc.fi
                        install: true)
 
 subdir('src/include')
+subdir('docs')
 if get_option('tests')
   subdir('tests')
 endif
