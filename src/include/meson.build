@@ -21,13 +21,13 @@ library_object = custom_target('library-object', input: library_joined, output: 
   command: [find_program('objcopy'), '--wildcard', '--keep-global-symbol=tt_*', '@INPUT@', '@OUTPUT@'])
 static_library('tasktrail', library_object, install: true)
 
-# Spelled out: given the target, Meson would also require the libraries that are only loaded on demand.
+# Spelled out: given the target, Meson would also require the libraries that are only loaded on demand. And with
+# Requires.private, even a user of the shared library would need the others' development packages.
 import('pkgconfig').generate(
   name: 'tasktrail',
   description: 'Audited task sessions with a history archive',
   libraries: ['-L${libdir}', '-ltasktrail'],
-  libraries_private: ['-pthread', '-ldl'],
-  requires_private: [crypto, jansson, sqlite, zstd])
+  libraries_private: ['-lcrypto', '-ljansson', '-lsqlite3', '-lzstd', '-pthread', '-ldl', '-lm'])
 
 # Listed so that the linter knows how it is compiled.
 executable('try', '../../docs/examples/try.c', link_with: library_shared, build_by_default: false)
