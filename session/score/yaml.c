@@ -5,6 +5,8 @@
 #include "base/library.h"
 #include "base/text.h"
 
+#define MERGE_TAG "tag:yaml.org,2002:merge"
+
 enum {
     DEPTH_MAX = 256,
     ALIASED_VALUES_MAX = 10 * 1000 * 1000,
@@ -23,6 +25,7 @@ struct node {
     json_t *value;
     int64_t count;
     int64_t height;
+    bool merges; /* as a key: it is "<<", and not quoted as text */
 };
 
 /* A list or mapping that has not ended yet. */
@@ -30,6 +33,7 @@ struct frame {
     struct node node;
     char *anchor;
     json_t *key; /* that waits for its value */
+    bool key_merges;
 };
 
 struct reader {
@@ -103,19 +107,21 @@ static int merge(const struct reader *reader, json_t *mapping, json_t *sources, 
     return 0;
 }
 
-static int add_to_mapping(const struct reader *reader, struct frame *frame, json_t *value,
+static int add_to_mapping(const struct reader *reader, struct frame *frame, struct node node,
                           struct tt_error *error)
 {
+    json_t *value = node.value;
     if (!frame->key) {
         if (json_is_array(value) || json_is_object(value))
             return refuse(reader, error, "a key must be text, not %s; put it in quotes",
                           json_type_name(value));
         frame->key = json_incref(value);
+        frame->key_merges = node.merges;
         return 0;
     }
     AUTO_JSON json_t *key = TAKE(frame->key);
     const char *name = json_is_string(key) ? json_string_value(key) : "null";
-    if (text_equal(name, "<<"))
+    if (frame->key_merges)
         return merge(reader, frame->node.value, value, error);
     return json_set(frame->node.value, name, json_incref(value), error);
 }
@@ -139,7 +145,7 @@ static int place(struct reader *reader, struct node node, const char *anchor, st
     parent->node.count += node.count;
     parent->node.height = GREATER(parent->node.height, node.height + 1);
     if (json_is_object(parent->node.value))
-        return add_to_mapping(reader, parent, node.value, error);
+        return add_to_mapping(reader, parent, node, error);
     return json_append(parent->node.value, json_incref(node.value), error);
 }
 
@@ -148,7 +154,9 @@ static int take_scalar(struct reader *reader, const yaml_event_t *event, struct 
     const char *text = (const char *)event->data.scalar.value;
     bool is_null = event->data.scalar.plain_implicit && TEXT_IN(text, "", "~", "null", "Null", "NULL");
     AUTO_JSON json_t *value = is_null ? json_null() : json_lossy(text, event->data.scalar.length);
-    return place(reader, (struct node){value, 1, 0}, (const char *)event->data.scalar.anchor, error);
+    bool merges = text_equal(text, "<<") && (event->data.scalar.plain_implicit ||
+                                             text_equal((const char *)event->data.scalar.tag, MERGE_TAG));
+    return place(reader, (struct node){value, 1, 0, merges}, (const char *)event->data.scalar.anchor, error);
 }
 
 static int take_alias(struct reader *reader, const char *anchor, struct tt_error *error)

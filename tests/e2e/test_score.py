@@ -292,6 +292,18 @@ def test_yaml_with_anchors_and_merge_keys(tt):
     assert classes(score(tt, rows, spec=YAML)) == ["ok", "ok", "arg_error", "arg_error"]
 
 
+def test_a_quoted_merge_key_is_a_name(tt):
+    spec = """
+paths:
+  /a:
+    post:
+      !!merge <<: {operationId: shift}
+      requestBody: {content: {text/plain: {schema: {properties: {"<<": {type: string}}}}}}
+"""
+    rows = [call("shift", **{"<<": 1}), call("shift", type=1)]
+    assert classes(score(tt, rows, spec=spec)) == ["ok", "arg_error"]
+
+
 def with_get(get, **more):
     return {"paths": {"/a": {"get": get}}, **more}
 
