@@ -135,6 +135,35 @@ static struct digest id_at(const struct buffer *ids, uint64_t offset)
     return id;
 }
 
+int content_weight(struct archive *archive, struct content content, uint64_t *bytes_out,
+                   struct tt_error *error)
+{
+    AUTO_BUFFER struct buffer ids = {0};
+    TRY(content_chunk_ids(archive, content, &ids, error));
+    *bytes_out = 0;
+    for (uint64_t offset = 0; offset < content.size; offset += CHUNK_BYTES)
+        *bytes_out += digest_equal(id_at(&ids, offset), zero_chunk)
+                          ? DIGEST_SIZE
+                          : LESSER(content.size - offset, CHUNK_BYTES);
+    return 0;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return memcmp(a, b, DIGEST_SIZE);
+}
+
+int content_repeats(struct archive *archive, struct content content, struct tt_error *error)
+{
+    AUTO_BUFFER struct buffer ids = {0};
+    TRY(content_chunk_ids(archive, content, &ids, error));
+    qsort(ids.data, ids.size / DIGEST_SIZE, DIGEST_SIZE, compare_ids);
+    for (size_t at = DIGEST_SIZE; at < ids.size; at += DIGEST_SIZE)
+        if (compare_ids(ids.data + at - DIGEST_SIZE, ids.data + at) == 0)
+            return 1;
+    return 0;
+}
+
 /* Replaces `out` with the chunk that starts at `offset`. */
 static int load_chunk(struct archive *archive, struct content content, struct digest id, uint64_t offset,
                       struct buffer *out, struct tt_error *error)

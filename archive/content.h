@@ -43,6 +43,11 @@ int content_store_file(struct archive *archive, int fd, const struct stat *statu
 /* Appends the ids of its chunks: its own id, if it has only one. */
 int content_chunk_ids(struct archive *archive, struct content content, struct buffer *out,
                       struct tt_error *error);
+/* What writing it out costs: its size, with each chunk of zeros, which becomes a hole, counted as its id. */
+int content_weight(struct archive *archive, struct content content, uint64_t *bytes_out,
+                   struct tt_error *error);
+/* Returns 1 if two of its chunks are the same. */
+int content_repeats(struct archive *archive, struct content content, struct tt_error *error);
 /* Sends a range to the sink; less of it, if the content ends first. */
 int content_read(struct archive *archive, struct content content, uint64_t offset, uint64_t length,
                  struct sink sink, struct tt_error *error);

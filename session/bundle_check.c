@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "session/bundle_fields.h"
 #include "session/names.h"
 #include "session/record.h"
@@ -78,6 +79,12 @@ static int check_private_files(struct archive *archive, const json_t *closing, s
     struct content files;
     if (!record_get_content(json_object_get(closing, "private_files"), &files))
         return 0;
+    /* A true list names each file once. One that repeats a chunk could be a tebibyte to read here. */
+    int repeats = content_repeats(archive, files, error);
+    TRY(repeats);
+    if (repeats)
+        return error_set(error, TT_LIMIT, "its 'private_files' repeats itself, and so expands to %s",
+                         units_format_size(files.size).text);
     AUTO_BUFFER struct buffer line = {0};
     TRY(content_read(archive, files, 0, files.size, (struct sink){split_private_files, &line}, error));
     return line.size > 0 ? check_private_file(&line, error) : 0;

@@ -1,7 +1,9 @@
 /* Adding a staged bundle to the store. */
 #include "audit/queries.h"
 #include "audit/signature.h"
+#include "base/fs.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "session/bundle.h"
 #include "session/bundle_stage.h"
 
@@ -93,6 +95,22 @@ static int refuse(int code, struct tt_error *error)
     return code;
 }
 
+/* Such a tree may be honest, and costs nothing until it is written out. */
+static json_t *list_warnings(const struct bundle_stage *stage, int fd)
+{
+    enum {
+        USUAL_RATIO = 1000,
+        HARMLESS_BYTES = 1 << 30,
+    };
+    int64_t bytes = stage->check.extents.most_bytes;
+    struct stat status;
+    if (bytes <= HARMLESS_BYTES || (fstat(fd, &status) == 0 && bytes / USUAL_RATIO <= status.st_size))
+        return json_array();
+    return json_pack("[o]", json_sprintf("one of its trees expands to %s, over %d times the bundle's size; "
+                                         "see that there is room before a 'replay'",
+                                         units_format_size((uint64_t)bytes).text, USUAL_RATIO));
+}
+
 int bundle_import(struct tt_store *store, int fd, const char *name, json_t **out, struct tt_error *error)
 {
     CLEANUP(store_disconnect_p) struct connection *connection = NULL;
@@ -111,9 +129,9 @@ int bundle_import(struct tt_store *store, int fd, const char *name, json_t **out
     AUTO_JSON json_t *existing = NULL;
     TRY(commit(connection, &stage, name, &existing, error));
     database_checkpoint(connection->trail);
-    *out = json_pack("{ss ss sI sI ss sb s[]}", "session", existing ? json_get_text(existing, "name") : name,
+    *out = json_pack("{ss ss sI sI ss sb so}", "session", existing ? json_get_text(existing, "name") : name,
                      "format", "bundle", "commands", (json_int_t)stage.check.commands, "edits",
                      (json_int_t)stage.check.edits, "head", stage.head.hash.text, "added", !existing,
-                     "warnings");
+                     "warnings", list_warnings(&stage, fd));
     return allocated(*out, error);
 }

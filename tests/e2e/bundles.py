@@ -54,13 +54,18 @@ class Forgery:
         self.objects[name] = data
         return name
 
+    def repeated(self, chunk, count):
+        """Gives {id, size} of so many times a chunk of 1 MiB."""
+        return {"id": self.put(bytes.fromhex(self.put(chunk)) * count), "size": count * len(chunk)}
+
     def folder(self, files=None, folders=None):
-        """Gives {tree, times}, which is also what `folders` maps names to."""
+        """Gives {tree, times}, which is also what `folders` maps names to. A file is bytes, or {id, size}."""
         tree, times = b"tree 1\n", b"times 1\n"
         for name, item in sorted(((files or {}) | (folders or {})).items()):
             times += bytes(8)
-            if isinstance(item, bytes):
-                tree += b"f\x01\xa4" + len(item).to_bytes(8, "big") + bytes.fromhex(self.put(item))
+            file = {"id": self.put(item), "size": len(item)} if isinstance(item, bytes) else item
+            if "size" in file:
+                tree += b"f\x01\xa4" + file["size"].to_bytes(8, "big") + bytes.fromhex(file["id"])
             else:
                 tree += b"d\x01\xed" + bytes(8) + bytes.fromhex(item["tree"])
                 times += bytes.fromhex(item["times"])

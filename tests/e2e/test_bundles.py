@@ -296,7 +296,20 @@ def nest(forgery, levels, names):
         forgery.checkpoint(snapshot)
 
 
+MIB_OF_LINES = (b"{}" + b" " * 1021 + b"\n") * 1024
+
+
+def copies(forgery, chunk, gibibytes):
+    """A checkpoint of so many folders, each with the same file of 1 GiB."""
+    folder = forgery.folder(files={"large": forgery.repeated(chunk, 1024)})
+    forgery.checkpoint(forgery.folder(folders={f"{n:04}": folder for n in range(gibibytes)}))
+
+
 LIMITS = {
+    "1 TiB": lambda f: copies(f, MIB_OF_LINES, 1025),
+    "expands to 64": lambda f: f.events.append(
+        ("close", {"private_files": f.repeated(MIB_OF_LINES, 1 << 16)})
+    ),
     "512 folders": lambda f: nest(f, 513, "a"),
     "10000000 entries": lambda f: nest(f, 64, "ab"),
     "nested": lambda f: f.events.append(("close", '{"a":' + "[" * 32 + "]" * 32 + "}")),
@@ -324,6 +337,28 @@ def test_a_huge_member_is_refused_by_its_header(tt, name):
 def test_a_tree_at_the_limit_of_depth_is_accepted(tt):
     forgery = Forgery()
     nest(forgery, 512, "a")
+    assert accept(tt, forgery)["added"]
+
+
+def test_a_tree_far_larger_than_its_bundle_comes_with_a_warning(tt):
+    forgery = Forgery()
+    copies(forgery, MIB_OF_LINES, 1024)
+    (warning,) = accept(tt, forgery)["warnings"]
+    assert "expands to 1" in warning and "TiB" in warning
+    assert warning.encode() in tt.run("import", "input").stderr
+
+
+def test_holes_do_not_count_towards_a_trees_size(tt):
+    forgery = Forgery()
+    copies(forgery, bytes(1 << 20), 2048)
+    assert accept(tt, forgery)["warnings"] == []
+
+
+def test_a_long_list_of_private_files_is_accepted(tt):
+    forgery = Forgery()
+    chunks = [b'{"path":"%01012d"}\n' % n * 1024 for n in range(3)]
+    ids = b"".join(bytes.fromhex(forgery.put(chunk)) for chunk in chunks)
+    forgery.events.append(("close", {"private_files": {"id": forgery.put(ids), "size": 3 << 20}}))
     assert accept(tt, forgery)["added"]
 
 
