@@ -6,6 +6,7 @@ plain_args = cc.get_supported_arguments('-fno-sanitize=all', '-fno-profile-arcs'
 make_filter = executable('make-filter', 'make_filter.c',
   include_directories: includes,
   dependencies: dependency('libseccomp', version: '>= 2.5.2'),
+  c_args: plain_args,
   override_options: plain_options)
 guest_filter = custom_target('guest-filter', output: 'filter.c', command: [make_filter], capture: true)
 

@@ -1,0 +1,41 @@
+#include "tests/fuzz/targets.h"
+
+#define LOGS "session/replay/logs/"
+#define SPEC "session/score/spec.c session/score/document.c session/score/yaml.c"
+
+const struct target targets[] = {
+    {"pack", fuzz_pack, INPUT_BYTES, ""},
+    {"tree", fuzz_tree, INPUT_BYTES, ""},
+    {"stat-cache", fuzz_stat_cache, INPUT_BYTES, ""},
+    {"bundle-container", fuzz_bundle_container, INPUT_BYTES, ""},
+    {"bundle", fuzz_bundle, INPUT_JSON,
+     "session/bundle_*.c session/record.c session/report/*.c audit/projection.c"},
+    {"atif", fuzz_atif, INPUT_JSON, LOGS "atif*.c " LOGS "tool_calls.c"},
+    {"claude-code", fuzz_claude_code, INPUT_JSON, LOGS "claude_code.c " LOGS "tool_calls.c"},
+    {"codex", fuzz_codex, INPUT_JSON, LOGS "codex.c " LOGS "tool_calls.c"},
+    {"mini-swe-agent", fuzz_mini_swe_agent, INPUT_JSON, LOGS "mini_swe_agent.c"},
+    {"native-execution", fuzz_native_execution, INPUT_JSON, LOGS "native_execution.c"},
+    {"openhands", fuzz_openhands, INPUT_JSON, LOGS "openhands.c"},
+    {"openhands-sdk", fuzz_openhands_sdk, INPUT_JSON, LOGS "openhands.c"},
+    {"swe-agent", fuzz_swe_agent, INPUT_JSON, LOGS "swe_agent*.c"},
+    {"scanner", fuzz_scanner, INPUT_BYTES, LOGS "scanner.c"},
+    {"shell-words", fuzz_shell_words, INPUT_BYTES, LOGS "shell_words.c"},
+    {"patch", fuzz_patch, INPUT_BYTES, "session/replay/edit_patch.[ch]"},
+    {"edit", fuzz_edit, INPUT_JSON, "session/replay/edit_text.c"},
+    {"lease", fuzz_lease, INPUT_JSON, "tests/fuzz/lease.c"},
+    {"rpc", fuzz_rpc, INPUT_JSON, "src/rpc/*.c src/ops/*.c session/policy.c tests/fuzz/fixture.[ch]"},
+    {"mcp", fuzz_mcp, INPUT_JSON, "src/rpc/peer.c src/mcp/*.c tests/fuzz/fixture.[ch]"},
+    {"arguments", fuzz_arguments, INPUT_BYTES, "src/cli/arguments.c src/ops/*.c session/policy.c"},
+    {"policy", fuzz_policy, INPUT_JSON, "session/policy.c session/paths.c mounts/builder.c"},
+    {"plan", fuzz_plan, INPUT_JSON, "session/search/plan.c session/policy.c"},
+    {"spec", fuzz_spec, INPUT_JSON, SPEC},
+    {"spec-yaml", fuzz_spec, INPUT_BYTES, SPEC},
+    {"rows", fuzz_rows, INPUT_JSON, "session/score/row.c tests/fuzz/score.c"},
+    {"glob", fuzz_glob, INPUT_BYTES, "src/base/glob.c"},
+    {"units", fuzz_units, INPUT_BYTES, "src/base/units.c"},
+    {"time", fuzz_time, INPUT_BYTES, ""},
+    {"text", fuzz_text, INPUT_BYTES, ""},
+    {"redact", fuzz_redact, INPUT_BYTES, ""},
+    {"line-search", fuzz_line_search, INPUT_BYTES, ""},
+    {0},
+};
