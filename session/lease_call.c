@@ -89,8 +89,9 @@ static int read_grant(struct lease_call *call, json_t **out, struct tt_error *er
 static bool count_refusal(const struct lease_call *call)
 {
     struct lease_use *use = call->use;
+    size_t size = call->request->size;
     if (++use->refused_calls <= REFUSED_CALLS_MAX &&
-        (use->refused_bytes += call->request->size) <= REFUSED_BYTES_MAX)
+        atomic_fetch_add(&use->refused_bytes, size) + size <= REFUSED_BYTES_MAX)
         return true;
     use->unrecorded_calls++;
     return false;
