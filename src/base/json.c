@@ -153,10 +153,18 @@ static int add_dumped(const char *bytes, size_t size, void *context)
 
 void json_add_to_buffer(struct buffer *out, const json_t *json, size_t flags)
 {
+    /* What the largest numbers round to: more than a double holds, so it could not be parsed again. */
+    static const char overflow[] = "1.79769313486232e308";
+    flags |= JSON_ENCODE_ANY | (flags & JSON_MAX_INDENT ? 0 : JSON_COMPACT);
     /* Fifteen digits print any time in microseconds exactly, and none of the noise of binary fractions. */
-    flags |= JSON_ENCODE_ANY | JSON_REAL_PRECISION(15) | (flags & JSON_MAX_INDENT ? 0 : JSON_COMPACT);
-    if (json_dump_callback(json, add_dumped, out, flags) < 0)
+    size_t rounding = flags & JSON_EXACT_NUMBERS ? 0 : JSON_REAL_PRECISION(15);
+    size_t before = out->size;
+    if (json_dump_callback(json, add_dumped, out, flags | rounding) < 0)
         out->failed = true;
+    if (rounding && !out->failed && strstr(buffer_text(out) + before, overflow)) {
+        buffer_truncate(out, before);
+        json_add_to_buffer(out, json, flags | JSON_EXACT_NUMBERS);
+    }
 }
 
 int json_write(struct sink sink, const json_t *json, size_t flags, const char *after, struct tt_error *error)

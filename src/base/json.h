@@ -66,6 +66,9 @@ int json_set_exact(json_t *object, const char *key, const char *text, struct tt_
 /* Reads that back as a new string; NULL if it is absent or memory ran out. */
 char *json_get_exact(const json_t *object, const char *key);
 
+/* A flag for numbers that must be read back to the bit; by default they are rounded to 15 digits. */
+#define JSON_EXACT_NUMBERS JSON_REAL_PRECISION(17)
+
 /* Appends compact JSON. `flags` are Jansson's, such as JSON_SORT_KEYS or JSON_INDENT(2). */
 void json_add_to_buffer(struct buffer *out, const json_t *json, size_t flags);
 

@@ -1,3 +1,5 @@
+#include <float.h>
+
 #include "base/clock.h"
 #include "base/json.h"
 #include "support.h"
@@ -16,6 +18,12 @@ static void seconds_print_without_noise(UNUSED void **state)
     assert_prints(json_seconds(30 * NS_PER_SECOND), "30");
     assert_prints(json_seconds(100 * NS_PER_MS), "0.1");
     assert_prints(json_seconds(INT64_C(86400123456000)), "86400.123456");
+}
+
+static void the_largest_numbers_do_not_round_to_infinity(UNUSED void **state)
+{
+    assert_prints(json_real(-DBL_MAX), "-1.7976931348623157e308");
+    assert_prints(json_real(1.0 / 3), "0.333333333333333");
 }
 
 static void durations_survive_a_round_trip(UNUSED void **state)
@@ -93,6 +101,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(seconds_print_without_noise),
+        cmocka_unit_test(the_largest_numbers_do_not_round_to_infinity),
         cmocka_unit_test(durations_survive_a_round_trip),
         cmocka_unit_test(any_bytes_become_a_string),
         cmocka_unit_test(exact_bytes_travel_as_base64_only_if_they_must),
