@@ -67,7 +67,7 @@ static void add_error(struct buffer *out, const json_t *id, enum rpc_code code,
     AUTO_JSON json_t *response =
         json_pack("{ss sO? s{si so sO}}", "jsonrpc", "2.0", "id", id, "error", "code", code, "message",
                   json_text(failure->message), "data", data);
-    json_add_to_buffer(out, response, 0);
+    json_add_to_buffer(out, response, JSON_EXACT_NUMBERS);
 }
 
 /* Takes over `response`, which may be empty. */
@@ -110,7 +110,7 @@ static void respond(struct task *task, struct buffer *response)
     struct rpc_request *request = &task->request;
     const struct rpc_service *service = request->peer->service;
     buffer_add_text(response, "{\"jsonrpc\":\"2.0\",\"id\":");
-    json_add_to_buffer(response, request->id ? request->id : json_null(), 0);
+    json_add_to_buffer(response, request->id ? request->id : json_null(), JSON_EXACT_NUMBERS);
     buffer_add_text(response, ",\"result\":");
     request->result = (struct sink){add_to_result, response};
     struct tt_error failure = {0};
@@ -295,7 +295,7 @@ static void take_message(struct peer *peer, json_t *given, struct reply *reply, 
             cancel_tasks(peer, target);
         AUTO_JSON json_t *done = json_pack("{ss sO? sn}", "jsonrpc", "2.0", "id", id, "result");
         if (id)
-            json_add_to_buffer(response, done, 0);
+            json_add_to_buffer(response, done, JSON_EXACT_NUMBERS);
     } else if (start_task(peer, &message, reply, &failure) < 0 && id) {
         add_error(response, id, RPC_FAILED, &failure, NULL);
     }
@@ -456,7 +456,7 @@ static bool send_request(struct peer *peer, const json_t *id, const char *method
     AUTO_JSON json_t *message =
         json_pack("{ss sO* ss so}", "jsonrpc", "2.0", "id", id, "method", method, "params", params);
     struct buffer line = {0};
-    json_add_to_buffer(&line, message, 0);
+    json_add_to_buffer(&line, message, JSON_EXACT_NUMBERS);
     buffer_add_char(&line, '\n');
     return outbox_send(peer->outbox, &line, urgency);
 }

@@ -80,7 +80,7 @@ static json_t *any_value(json_t *values)
 {
     static const json_int_t integers[] = {
         0, 1, 2, 3, -1, -9, 124, 137, 256, INT32_MAX, INT32_MIN, 1 + (1 << 20), INT64_MAX, INT64_MIN};
-    static const double reals[] = {0.5, -0.5, 2, 1e-9, 9.3e9, 1e19, -1e19, 1e308, DBL_MAX};
+    static const double reals[] = {0.5, 1.0 / 3, -0.5, 2, 1e-9, 9.3e9, 1e19, -1e19, 1e308, DBL_MAX};
     switch (below(12)) {
     case 0:
         return json_null();
