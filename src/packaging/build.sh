@@ -49,7 +49,7 @@ done
 mkdir -p -- "${1:?name a folder for the packages}"
 out=$(readlink -f -- "$1")
 
-# With one date, one source gives the same bytes each time.
+# The packages carry the date of the last commit.
 export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git -C "$root" log -1 --format=%ct 2>/dev/null || date +%s)}
 place=$(mktemp -d)
 trap 'rm -rf "$place"' EXIT
