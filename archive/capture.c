@@ -2,11 +2,14 @@
 
 #include <limits.h>
 
+#include "archive/hard_links.h"
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/glob.h"
 #include "base/path.h"
 #include "base/pool.h"
+
+#define TREE_MAX_BYTES (4 * CONTENT_MAX_BYTES)
 
 enum {
     FOLDER_ENTRIES_MAX = 500000,
@@ -23,6 +26,8 @@ struct capture {
     struct scan *scan;
     int64_t horizon_ns;
     atomic_size_t entries;
+    _Atomic uint64_t bytes; /* of the files in the scan */
+    struct hard_links links;
     struct progress progress;
 };
 
@@ -110,6 +115,11 @@ static int fail_at(const struct place *place, const struct scan_entry *item, int
     return error_prefix(error, code, "%s%s%s", place->path, place->path[0] ? "/" : "", item->entry.name);
 }
 
+static enum omission omission_of_errno(void)
+{
+    return errno == EIO ? OMITTED_DISK_ERROR : OMITTED_UNREADABLE;
+}
+
 /* Sorts out a failed call on an entry: most causes are the entry's own, and stop nothing. */
 static int handle_errno(struct place *place, struct scan_entry *item, struct tt_error *error)
 {
@@ -117,7 +127,7 @@ static int handle_errno(struct place *place, struct scan_entry *item, struct tt_
         return CHANGED_TYPE;
     if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
         return fail_at(place, item, error_errno(error, "cannot open it"), error);
-    omit(place, item, errno == ENOENT ? OMITTED_GONE : OMITTED_UNREADABLE);
+    omit(place, item, errno == ENOENT ? OMITTED_GONE : omission_of_errno());
     return 0;
 }
 
@@ -137,6 +147,46 @@ static void relock(const struct place *place, const char *name, const struct sta
     errno = saved;
 }
 
+static uint64_t count_bytes(const struct scan_folder *folder)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; folder && i < folder->count; i++) {
+        const struct scan_entry *item = &folder->entries[i];
+        bytes += item->folder ? count_bytes(item->folder) : item->entry.content.size;
+    }
+    return bytes;
+}
+
+/* The count starts at what the last capture had, so the files that got in then keep their places. */
+static bool has_room_for(struct capture *capture, const struct scan_entry *item, uint64_t size)
+{
+    uint64_t growth = size - LESSER(size, item->entry.content.size);
+    uint64_t bytes = capture->bytes;
+    do {
+        if (growth > 0 && bytes + growth > TREE_MAX_BYTES)
+            return false;
+    } while (!atomic_compare_exchange_weak(&capture->bytes, &bytes, bytes + growth));
+    return true;
+}
+
+/* Returns 0, or the omission that keeps the file out of the tree. */
+static int store_file(struct capture *capture, const struct scan_entry *item, int fd,
+                      const struct stat *status, struct content *out, struct tt_error *error)
+{
+    if ((uint64_t)status->st_size > CONTENT_MAX_BYTES)
+        return OMITTED_TOO_LARGE;
+    if (!has_room_for(capture, item, (uint64_t)status->st_size))
+        return OMITTED_TREE_FULL;
+    if (hard_links_find(&capture->links, status, out))
+        return 0;
+    struct content_source source = {fd, status, &capture->progress};
+    int code = content_store_file(capture->archive, &source, out, error);
+    if (code == 0)
+        hard_links_add(&capture->links, status, *out);
+    errno = source.read_errno;
+    return errno && errno != ENOMEM ? (int)omission_of_errno() : code;
+}
+
 static int read_file(struct place *place, struct scan_entry *item, const struct stat *seen,
                      struct tt_error *error)
 {
@@ -150,16 +200,15 @@ static int read_file(struct place *place, struct scan_entry *item, const struct 
         return handle_errno(place, item, error);
     if (!S_ISREG(status.st_mode))
         return CHANGED_TYPE;
-    if ((uint64_t)status.st_size > CONTENT_MAX_BYTES) {
-        omit(place, item, OMITTED_TOO_LARGE);
+
+    struct content content = {0};
+    int result = store_file(place->capture, item, fd, &status, &content, error);
+    if (result < 0)
+        return fail_at(place, item, result, error);
+    if (result > 0) {
+        omit(place, item, result);
         return 0;
     }
-
-    struct content content;
-    int code =
-        content_store_file(place->capture->archive, fd, &status, &place->capture->progress, &content, error);
-    if (code < 0)
-        return fail_at(place, item, code, error);
     record(place, item, ENTRY_FILE, &status, content);
     if (unlocked)
         item->stamp.ctime_ns = 0;
@@ -241,7 +290,7 @@ static int list_folder(struct place *place, const struct stat *status, struct tt
         AUTO_STRLIST struct strlist names = {0};
         if (fs_list(place->fd, &names) < 0) {
             TRY(strlist_check(&names, error));
-            return errno == ENOENT ? OMITTED_UNSTEADY : OMITTED_UNREADABLE;
+            return errno == ENOENT ? OMITTED_UNSTEADY : omission_of_errno();
         }
         if (names.count > FOLDER_ENTRIES_MAX)
             return OMITTED_TOO_MANY;
@@ -465,10 +514,16 @@ int capture_tree(struct archive *archive, int root_fd, const struct capture_opti
         scan_free(scan);
     scan->generation = archive_generation(archive);
 
-    struct capture capture = {archive, options, scan, stamp_horizon_now()};
+    struct capture capture = {archive,
+                              options,
+                              scan,
+                              stamp_horizon_now(),
+                              .bytes = count_bytes(scan->root),
+                              .links = HARD_LINKS_INIT};
     progress_start(&capture.progress, options->listener, "capturing");
     int code = update(&capture, root_fd, error);
     progress_end(&capture.progress);
+    hard_links_free(&capture.links);
     if (code < 0) {
         scan_free(scan);
         return code;

@@ -72,32 +72,40 @@ int content_store(struct archive *archive, const void *bytes, size_t size, struc
     return content_writer_finish(&writer, out, error);
 }
 
-static bool chunk_is_hole(int fd, uint64_t offset)
+/* Where the hole at `offset` ends; `offset` if there is none. */
+static uint64_t find_data(int fd, uint64_t offset)
 {
     off_t data = lseek(fd, (off_t)offset, SEEK_DATA);
-    return data < 0 ? errno == ENXIO : (uint64_t)data >= offset + CHUNK_BYTES;
+    if (data < 0)
+        return errno == ENXIO ? UINT64_MAX : offset;
+    return (uint64_t)data;
 }
 
-int content_store_file(struct archive *archive, int fd, const struct stat *status, struct progress *progress,
-                       struct content *out, struct tt_error *error)
+int content_store_file(struct archive *archive, struct content_source *source, struct content *out,
+                       struct tt_error *error)
 {
     CLEANUP(content_writer_free) struct content_writer writer = {archive};
-    uint64_t size = (uint64_t)status->st_size;
-    bool sparse = (uint64_t)status->st_blocks * 512 < size;
+    uint64_t size = (uint64_t)source->status->st_size;
+    bool sparse = (uint64_t)source->status->st_blocks * 512 < size;
+    uint64_t hole_end = 0;
     bool zeros_stored = false;
     while (writer.size < size) {
         size_t wanted = LESSER(size - writer.size, CHUNK_BYTES);
-        progress_add(progress, 0, wanted);
-        bool hole = sparse && wanted == CHUNK_BYTES && chunk_is_hole(fd, writer.size);
+        progress_add(source->progress, 0, wanted);
+        if (sparse && wanted == CHUNK_BYTES && hole_end <= writer.size)
+            hole_end = find_data(source->fd, writer.size);
+        bool hole = wanted == CHUNK_BYTES && hole_end >= writer.size + CHUNK_BYTES;
         if (hole && zeros_stored) {
             TRY(add_id(&writer, zero_chunk, CHUNK_BYTES, error));
             continue;
         }
         char *chunk = buffer_extend(&writer.chunk, wanted);
         TRY(allocated(chunk, error));
-        ssize_t got = fs_read_at(fd, chunk, wanted, writer.size);
-        if (got < 0)
+        ssize_t got = fs_read_at(source->fd, chunk, wanted, writer.size);
+        if (got < 0) {
+            source->read_errno = errno;
             return error_errno(error, "cannot read it");
+        }
         buffer_truncate(&writer.chunk, (size_t)got);
         if ((size_t)got < CHUNK_BYTES)
             break;

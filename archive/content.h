@@ -2,6 +2,8 @@
  * Longer ones are cut into chunks of that size, and the id names the list of the chunks' ids. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "archive/archive.h"
 #include "archive/progress.h"
 
@@ -35,10 +37,17 @@ void content_writer_free(struct content_writer *writer);
 
 int content_store(struct archive *archive, const void *bytes, size_t size, struct content *out,
                   struct tt_error *error);
-/* Stores a regular file up to the size in `status`, without reading its holes. */
-struct stat;
-int content_store_file(struct archive *archive, int fd, const struct stat *status, struct progress *progress,
-                       struct content *out, struct tt_error *error);
+
+struct content_source {
+    int fd;
+    const struct stat *status;
+    struct progress *progress; /* may be NULL */
+    int read_errno;            /* set if it is the file that failed, and not the archive */
+};
+
+/* Stores a regular file up to the size in its status, without reading its holes. */
+int content_store_file(struct archive *archive, struct content_source *source, struct content *out,
+                       struct tt_error *error);
 
 /* Appends the ids of its chunks: its own id, if it has only one. */
 int content_chunk_ids(struct archive *archive, struct content content, struct buffer *out,

@@ -7,6 +7,7 @@
 enum {
     TASK_ENTRIES = 128,
     TASK_BYTES = 1 << 20,
+    TWIN_DEPTH_MAX = 64, /* each level takes a descriptor more */
 };
 
 struct copy {
@@ -83,13 +84,14 @@ static int fill_folder(struct pool *pool, const struct target *wanted, int dir_f
         return error_errno(error, "cannot open it");
     CLEANUP(target_leave_p) struct target *target = malloc(sizeof *target);
     TRY(allocated(target, error));
-    *target = (struct target){wanted->copy,
-                              wanted->entry,
-                              wanted->folder,
-                              take_fd(&fd),
-                              wanted->depth,
-                              1,
-                              wanted->twin_fd < 0 ? -1 : fs_open_folder(wanted->twin_fd, name)};
+    *target = (struct target){
+        wanted->copy,
+        wanted->entry,
+        wanted->folder,
+        take_fd(&fd),
+        wanted->depth,
+        1,
+        wanted->twin_fd < 0 || wanted->depth > TWIN_DEPTH_MAX ? -1 : fs_open_folder(wanted->twin_fd, name)};
     return add_tasks(pool, target, error);
 }
 

@@ -7,6 +7,11 @@ struct diff {
     struct diff_options options;
     struct buffer path;
     struct changes *out;
+    size_t listed_bytes;
+};
+
+enum {
+    CHANGE_COST_BYTES = 32
 };
 
 void changes_free(struct changes *changes)
@@ -33,6 +38,11 @@ static int add_change(struct diff *diff, const struct tree_entry *before, const 
                       struct tt_error *error)
 {
     struct changes *out = diff->out;
+    diff->listed_bytes += diff->path.size + CHANGE_COST_BYTES;
+    if (diff->options.listed_max_bytes > 0 && diff->listed_bytes > diff->options.listed_max_bytes) {
+        out->unlisted++;
+        return 0;
+    }
     if (out->count == out->capacity) {
         struct change *items = reallocarray(out->items, out->capacity * 2 + 16, sizeof *items);
         TRY(allocated(items, error));

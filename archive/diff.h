@@ -20,6 +20,7 @@ struct changes {
     struct change *items; /* sorted by the bytes of their paths */
     size_t count;
     size_t capacity;
+    size_t unlisted; /* how many more there are */
 };
 
 void changes_free(struct changes *changes);
@@ -27,6 +28,7 @@ void changes_free(struct changes *changes);
 struct diff_options {
     const char *const *ignore; /* globs; may be NULL */
     bool folders;              /* also list folders that were added, deleted or given another mode */
+    size_t listed_max_bytes; /* of paths, with 32 for each besides; the rest are only counted. 0: no limit */
 };
 
 /* Lists the files and links that differ. */

@@ -109,6 +109,8 @@ static int build(const char *path, int dir_fd, struct tt_error *error)
     AUTO_FREE char *file = path_join(path, "new.db");
     TRY(allocated(file, error));
     TRY(fill_from_packs(file, dir_fd, error));
+    (void)unlinkat(dir_fd, "new.db-wal", 0);
+    (void)unlinkat(dir_fd, "new.db-shm", 0);
     /* Nothing else makes these names durable: the archive's own, and that of a pack whose writer was killed.
      */
     TRY(fs_sync_folder(dir_fd, "..", error));

@@ -10,7 +10,7 @@ struct restore {
     struct buffer path; /* of the entry in hand */
     struct buffer ages; /* int64_t: the recorded times of what is to be written, sorted and distinct */
     int64_t now_ns;
-    char temporary[32];
+    struct temporary_name temporary;
     struct progress progress;
 };
 
@@ -203,7 +203,7 @@ static int check_same_bytes(struct restore *restore, struct pair pair, struct tt
         return fail(restore, "examine", error);
     struct content content = {0};
     if (S_ISREG(status.st_mode))
-        TRY(content_store_file(restore->archive, fd, &status, NULL, &content, error));
+        TRY(content_store_file(restore->archive, &(struct content_source){fd, &status}, &content, error));
     return content_equal(content, pair.now->entry.content) ? 0 : changed_meanwhile(restore, error);
 }
 
@@ -225,16 +225,16 @@ static int check_unchanged(struct restore *restore, struct pair pair, struct tt_
 
 static int write_leaf(struct restore *restore, struct pair pair, struct tt_error *error)
 {
-    int code = entry_create(restore->archive, pair.wanted, pair.dir_fd, restore->temporary,
+    int code = entry_create(restore->archive, pair.wanted, pair.dir_fd, restore->temporary.text,
                             new_time_ns(restore, pair.wanted->mtime_ns), &restore->progress, NULL, error);
     if (code < 0)
         code = error_prefix(error, code, "%s", buffer_text(&restore->path));
     if (code == 0)
         code = check_unchanged(restore, pair, error);
-    if (code == 0 && renameat(pair.dir_fd, restore->temporary, pair.dir_fd, name_of(pair)) < 0)
+    if (code == 0 && renameat(pair.dir_fd, restore->temporary.text, pair.dir_fd, name_of(pair)) < 0)
         code = fail(restore, "replace", error);
     if (code < 0)
-        (void)unlinkat(pair.dir_fd, restore->temporary, 0);
+        (void)unlinkat(pair.dir_fd, restore->temporary.text, 0);
     return code;
 }
 
@@ -332,12 +332,14 @@ static void outlast_new_times(const struct restore *restore)
 }
 
 int restore_apply(struct archive *archive, int root_fd, struct scan *scan, struct snapshot target,
-                  struct progress_listener listener, struct tt_error *error)
+                  const struct temporary_name *temporary, struct progress_listener listener,
+                  struct tt_error *error)
 {
     CLEANUP(restore_free) struct restore restore = {archive};
-    struct digest_hex random;
-    TRY(random_hex(16, &random, error));
-    (void)snprintf(restore.temporary, sizeof restore.temporary, ".tasktrail-%.16s", random.text);
+    if (temporary)
+        restore.temporary = *temporary;
+    else
+        TRY(temporary_name_random(&restore.temporary, error));
     TRY(each_difference(&restore, scan->root, &target, -1, 0, note_age, error));
     sort_ages(&restore);
     restore.now_ns = clock_read_ns(CLOCK_REALTIME);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "archive/scan.h"
+#include "base/new_file.h"
 
 /* Makes the next capture re-read every file that a restore would replace or delete: a write through mmap can
  * leave the times unchanged. */
@@ -14,6 +15,7 @@ int restore_check(struct archive *archive, struct scan *scan, struct snapshot ta
 
 /* `scan` must be a fresh capture of the folder, and needs another afterwards. What is written gets the
  * present time, in the recorded order of age. It stops with TT_CONFLICT at a file that has changed since the
- * capture. */
+ * capture. Each file is written as `temporary`, by default a random name, and then renamed. */
 int restore_apply(struct archive *archive, int root_fd, struct scan *scan, struct snapshot target,
-                  struct progress_listener listener, struct tt_error *error);
+                  const struct temporary_name *temporary, struct progress_listener listener,
+                  struct tt_error *error);

@@ -50,6 +50,10 @@ const char *omission_reason(enum omission omission)
         return "more than 500,000 entries in the folder, or 5,000,000 in the tree";
     case OMITTED_LONG_NAME:
         return "a name of more than 255 bytes";
+    case OMITTED_TREE_FULL:
+        return "the tree would be larger than 4 TiB";
+    case OMITTED_DISK_ERROR:
+        return "unreadable (Input/output error)";
     case OMITTED_EXCLUDED:
         return "excluded";
     default:

@@ -19,6 +19,8 @@ enum omission {
     OMITTED_TOO_DEEP,
     OMITTED_TOO_MANY,
     OMITTED_LONG_NAME,
+    OMITTED_TREE_FULL,
+    OMITTED_DISK_ERROR,
 };
 
 const char *omission_reason(enum omission omission);

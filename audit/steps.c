@@ -68,6 +68,17 @@ int audit_branch_went_on(struct database *trail, int64_t chain, const char *bran
     return cursor_next(&cursor, error);
 }
 
+int audit_unfinished_replacements(struct database *trail, int64_t chain, json_t **out, struct tt_error *error)
+{
+    return database_rows(trail,
+                         "SELECT branch, seq, reason FROM trail_branches AS b CROSS JOIN trail_steps AS s"
+                         " WHERE b.chain = ?1 AND s.chain = ?1 AND s.seq = (SELECT seq FROM trail_steps"
+                         "  INDEXED BY trail_steps_by_branch WHERE chain = ?1 AND branch = b.name"
+                         "  AND kind NOT IN ('trial', 'outside') ORDER BY seq DESC LIMIT 1)"
+                         " AND outcome = 'interrupted' AND kind IN ('restore', 'promote') ORDER BY seq",
+                         ARGS(ARG_INT(chain)), out, error);
+}
+
 int audit_busy_sessions(struct database *trail, json_t **out, struct tt_error *error)
 {
     return database_rows(

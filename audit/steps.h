@@ -21,6 +21,11 @@ int audit_branch_is_busy(struct database *trail, int64_t chain, const char *bran
 int audit_branch_went_on(struct database *trail, int64_t chain, const char *branch, int64_t seq,
                          struct tt_error *error);
 
+/* [{branch, seq, reason}]: each interrupted restore or promotion that is the last step of its branch, trials
+ * and outside changes aside. */
+int audit_unfinished_replacements(struct database *trail, int64_t chain, json_t **out,
+                                  struct tt_error *error);
+
 /* [{name}]: the open sessions that have such a step. */
 int audit_busy_sessions(struct database *trail, json_t **out, struct tt_error *error);
 

@@ -193,6 +193,29 @@ static void *serve(void *context)
     return NULL;
 }
 
+/* The folder's own path may be longer than an address can be. */
+static struct sockaddr_un address_in(int dir_fd)
+{
+    struct sockaddr_un address = {AF_UNIX};
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" LEASE_SOCKET_NAME, dir_fd);
+    return address;
+}
+
+void broker_remove_stale_socket(const char *scratch)
+{
+    struct stat status;
+    AUTO_CLOSE int dir_fd = fs_open_folder(AT_FDCWD, scratch);
+    if (dir_fd < 0 || fstatat(dir_fd, LEASE_SOCKET_NAME, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !S_ISSOCK(status.st_mode))
+        return;
+    /* A listener turns a datagram socket away with another error, and never hears of it. */
+    struct sockaddr_un address = address_in(dir_fd);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && connect(fd, (const struct sockaddr *)&address, sizeof address) < 0 &&
+        errno == ECONNREFUSED)
+        (void)unlinkat(dir_fd, LEASE_SOCKET_NAME, 0);
+}
+
 static int listen_in(struct broker *broker, const char *scratch, struct tt_error *error)
 {
     broker->dir_fd = fs_open_folder(AT_FDCWD, scratch);
@@ -200,10 +223,7 @@ static int listen_in(struct broker *broker, const char *scratch, struct tt_error
         return error_errno(error, "cannot open %s", scratch);
     TRY(remove_tree(broker->dir_fd, LEASE_SOCKET_NAME, error));
 
-    /* The folder's own path may be longer than an address can be. */
-    struct sockaddr_un address = {AF_UNIX};
-    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" LEASE_SOCKET_NAME,
-                   broker->dir_fd);
+    struct sockaddr_un address = address_in(broker->dir_fd);
     broker->listen_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (broker->listen_fd < 0 ||
         bind(broker->listen_fd, (const struct sockaddr *)&address, sizeof address) < 0 ||

@@ -28,5 +28,8 @@ int broker_start(const char *scratch, broker_fn on_request, void *context, struc
 void broker_stop(struct broker *broker);
 DEFINE_CLEANUP(struct broker *, broker_stop)
 
+/* Removes the socket that a killed broker left, unless someone listens there. */
+void broker_remove_stale_socket(const char *scratch);
+
 /* tasktrail's own static ic-code. */
 const struct embedded *broker_client_program(void);

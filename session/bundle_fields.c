@@ -247,6 +247,7 @@ static const struct field end_fields[] = {
     {"max_rss_bytes", is_count},
     {"leftovers_killed", is_count},
     {"lease_calls_unlisted", is_count},
+    {"changes_unlisted", is_count},
     {"capture_error", is_text},
     {"changes", is_object, LISTED, FIELDS({"path", is_text, REQUIRED}, {"change", is_change, REQUIRED})},
     {"branch", NULL, FORBIDDEN},

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/fs.h"
+#include "base/new_file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "session/api.h"

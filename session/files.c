@@ -14,6 +14,7 @@
 #include "session/recover.h"
 #include "session/rev.h"
 #include "session/step.h"
+#include "session/unfinished.h"
 
 int files_relative_path(const struct tt_session *session, const char *branch, const char *given, char **out,
                         struct tt_error *error)
@@ -66,12 +67,13 @@ int files_check_writable(int root_fd, const char *path, mode_t *mode_out, struct
     return S_ISREG(status.st_mode) ? 0 : not_a_file(S_ISDIR(status.st_mode), error);
 }
 
-int files_write(int root_fd, const char *path, mode_t mode, int input_fd, struct tt_error *error)
+int files_write(int root_fd, const char *path, mode_t mode, int input_fd, struct temporary_name temporary,
+                struct tt_error *error)
 {
     AUTO_CLOSE int parent_fd = beneath_open_parent(root_fd, path, true, error);
     TRY(parent_fd);
     CLEANUP(new_file_drop) struct new_file file = NEW_FILE_INIT;
-    TRY(new_file_start(&file, parent_fd, path_name(path), 0600, error));
+    TRY(new_file_start_as(&file, parent_fd, path_name(path), temporary, 0600, error));
     TRY(fs_stream(input_fd, "the input", new_file_sink(&file), error));
     if (fchmod(file.fd, mode) < 0)
         return error_errno(error, "cannot set its mode");
@@ -100,7 +102,7 @@ static int put(struct branch *branch, const char *path, int input_fd, tt_value *
     TRY(step_start(&step, error));
 
     struct tt_error failure;
-    int code = files_write(root_fd, real, mode, input_fd, &failure);
+    int code = files_write(root_fd, real, mode, input_fd, unfinished_temporary_name(step.start), &failure);
     if (code < 0)
         TRY(step_set_outcome(&step, "interrupted", failure.message, error));
     TRY(step_finish(&step, error));
@@ -139,7 +141,7 @@ int files_open(const struct branch *branch, int root_fd, const char *path, struc
     return fd < 0 ? error_errno(error, "on branch '%s'", branch->name) : fd;
 }
 
-static int get_live(struct branch *branch, const char *path, struct sink sink, struct tt_error *error)
+static int get_live(struct branch *branch, const char *path, struct window window, struct tt_error *error)
 {
     AUTO_CLOSE int root_fd = branch_open_root(branch, error);
     TRY(root_fd);
@@ -147,11 +149,21 @@ static int get_live(struct branch *branch, const char *path, struct sink sink, s
     TRY(files_resolve(branch, root_fd, path, false, &real, error));
     AUTO_CLOSE int fd = files_open(branch, root_fd, real, error);
     TRY(fd);
-    return fs_stream(fd, "it", sink, error);
+    AUTO_FREE char *block = malloc(CHUNK_BYTES);
+    TRY(allocated(block, error));
+    while (window.left > 0) {
+        ssize_t got = fs_read_at(fd, block, LESSER(window.left, CHUNK_BYTES), window.skip);
+        if (got <= 0)
+            return got < 0 ? error_errno(error, "cannot read it") : 0;
+        TRY(sink_write(window.sink, block, (size_t)got, error));
+        window.skip += (size_t)got;
+        window.left -= (size_t)got;
+    }
+    return 0;
 }
 
-static int get_recorded(struct call *call, const tt_get_options *options, const char *path, struct sink sink,
-                        struct tt_error *error)
+static int get_recorded(struct call *call, const tt_get_options *options, const char *path,
+                        struct window window, struct tt_error *error)
 {
     TRY(guard_check(call->session, path, false, error));
     CLEANUP(archive_release) struct archive_hold hold = {0};
@@ -166,7 +178,7 @@ static int get_recorded(struct call *call, const tt_get_options *options, const 
     TRY(code);
     if (entry.type != ENTRY_FILE)
         return not_a_file(true, error);
-    return content_read(call->archive, entry.content, 0, entry.content.size, sink, error);
+    return content_read(call->archive, entry.content, window.skip, window.left, window.sink, error);
 }
 
 int tt_session_get(tt_session *session, const char *path, const tt_get_options *options, tt_write_fn on_bytes,
@@ -187,7 +199,7 @@ int tt_session_get(tt_session *session, const char *path, const tt_get_options *
 
     struct receiver receiver = {.on_bytes = on_bytes, .context = context};
     struct window window = {receiver_sink(&receiver), own.offset, own.length ? own.length : UINT64_MAX};
-    int code = open && !own.rev ? get_live(&branch, relative, window_sink(&window), error)
-                                : get_recorded(&call, &own, relative, window_sink(&window), error);
+    int code = open && !own.rev ? get_live(&branch, relative, window, error)
+                                : get_recorded(&call, &own, relative, window, error);
     return code < 0 ? error_prefix(error, code, "cannot get '%.500s'", path) : 0;
 }

@@ -1,6 +1,7 @@
 /* Single files of a branch, by the paths that callers give. */
 #pragma once
 
+#include "base/new_file.h"
 #include "session/branch.h"
 
 /* The path from the top of the workspace, which it cannot be itself. An absolute one is read as the commands
@@ -19,4 +20,5 @@ int files_open(const struct branch *branch, int root_fd, const char *path, struc
 /* Whether a file can go there, and the mode that it keeps. Changes nothing. */
 int files_check_writable(int root_fd, const char *path, mode_t *mode_out, struct tt_error *error);
 /* Writes it whole or not at all, making the folders above it. */
-int files_write(int root_fd, const char *path, mode_t mode, int input_fd, struct tt_error *error);
+int files_write(int root_fd, const char *path, mode_t mode, int input_fd, struct temporary_name temporary,
+                struct tt_error *error);

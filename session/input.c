@@ -1,6 +1,7 @@
 #include "session/input.h"
 
 #include "base/fs.h"
+#include "base/new_file.h"
 #include "base/path.h"
 
 static int fill(struct new_file *file, const tt_input *input, struct tt_error *error)
@@ -21,7 +22,8 @@ static int start_nameless(const struct tt_store *store, struct new_file *file, s
     AUTO_FREE char *name = path_join(store->path, "input");
     TRY(allocated(name, error));
     TRY(new_file_start(file, AT_FDCWD, name, 0600, error));
-    (void)unlink(file->temporary);
+    if (file->is_linked)
+        (void)unlink(file->temporary);
     file->name = "the copy of the input";
     return 0;
 }
@@ -58,5 +60,5 @@ int input_store(struct archive *archive, int fd, struct content *out, struct tt_
     struct stat status;
     if (fstat(fd, &status) < 0)
         return error_errno(error, "cannot read the input");
-    return content_store_file(archive, fd, &status, NULL, out, error);
+    return content_store_file(archive, &(struct content_source){fd, &status}, out, error);
 }

@@ -51,6 +51,7 @@ int mount_copies_refresh(struct branch *branch, const json_t *mounts, struct tt_
     TRY(capture_tree(archive, fd, &(struct capture_options){.listener = listener, .unlock = true}, &scan,
                      &now, error));
     scan_save(&scan, cache);
-    return digest_equal(now.tree, wanted.tree) ? 0
-                                               : restore_apply(archive, fd, &scan, wanted, listener, error);
+    return digest_equal(now.tree, wanted.tree)
+               ? 0
+               : restore_apply(archive, fd, &scan, wanted, NULL, listener, error);
 }

@@ -6,13 +6,15 @@
 #include "mounts/view.h"
 #include "session/backend.h"
 
-/* A sparse file costs its maker nothing, and could keep `close` busy for hours. */
+/* The limit for one file, and for all the holes and hard links under one root: those cost their maker
+ * nothing, and could keep `close` busy for hours. */
 #define HASHED_MAX_BYTES (INT64_C(16) << 30)
 
 struct listing {
     const char *branch;
     struct buffer path;
     struct sink sink;
+    int64_t costless_bytes;
 };
 
 /* `details` is taken over. */
@@ -42,6 +44,11 @@ static int list_file(struct listing *listing, int dir_fd, const char *name, cons
 {
     if (status->st_size > HASHED_MAX_BYTES)
         return add_unread(listing, status->st_size, "larger than 16 GiB", error);
+    int64_t costless =
+        status->st_nlink > 1 ? status->st_size : GREATER(status->st_size - status->st_blocks * 512, 0);
+    if (listing->costless_bytes + costless > HASHED_MAX_BYTES)
+        return add_unread(listing, status->st_size, "past 16 GiB of sparse and hard-linked files", error);
+    listing->costless_bytes += costless;
     if (!(status->st_mode & S_IRUSR))
         (void)fs_chmod(dir_fd, name, (status->st_mode & ACCESSPERMS) | S_IRUSR);
     AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);

@@ -3,7 +3,8 @@
 #include <stdio.h>
 
 enum {
-    SKIPPED_LISTED_MAX = 1000
+    SKIPPED_LISTED_MAX = 1000,
+    SKIPPED_LISTED_MAX_BYTES = 1 << 20,
 };
 
 struct snapshot_keys {
@@ -77,12 +78,14 @@ int record_changes(const struct changes *changes, json_t **out, struct tt_error 
 struct skipped {
     json_t *listed;
     json_int_t unlisted;
+    size_t bytes;
 };
 
 static int add_skipped(void *context, const char *path, enum omission omission, struct tt_error *error)
 {
     struct skipped *skipped = context;
-    if (json_array_size(skipped->listed) < SKIPPED_LISTED_MAX)
+    skipped->bytes += strlen(path);
+    if (json_array_size(skipped->listed) < SKIPPED_LISTED_MAX && skipped->bytes <= SKIPPED_LISTED_MAX_BYTES)
         return append_path(skipped->listed, path, "reason", omission_reason(omission), error);
     skipped->unlisted++;
     return 0;

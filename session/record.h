@@ -20,7 +20,7 @@ struct content record_stream_content(const json_t *stream);
 
 /* [{path, change}] */
 int record_changes(const struct changes *changes, json_t **out, struct tt_error *error);
-/* Sets `skipped`, if anything was, and `skipped_unlisted` past the first 1,000. */
+/* Sets `skipped`, if anything was, and `skipped_unlisted` past 1,000 paths or 1 MiB of them. */
 int record_set_skipped(json_t *object, const struct scan *scan, struct tt_error *error);
 
 /* Walks everything in the archive that an event's body refers to. */

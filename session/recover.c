@@ -8,6 +8,7 @@
 #include "session/record.h"
 #include "session/step.h"
 #include "session/trial.h"
+#include "session/unfinished.h"
 
 /* An init ends everything as soon as its supervisor is gone, so this is only ever reached by a process that
  * is stuck in the kernel. */
@@ -17,6 +18,23 @@
 static bool is_supervised(const struct call *call, const json_t *running)
 {
     return call_step_is_supervised(call, json_get_integer(running, "seq"));
+}
+
+/* What may be read later is worth waiting for. What is gone or damaged must not keep the step running. */
+static int keep_output(struct call *call, struct step *step, struct spools *spools, struct tt_error *reason,
+                       struct tt_error *error)
+{
+    struct tt_error failure;
+    int code = spools_open(call, step->seq, spools, &failure);
+    if (code == 0)
+        code = spools_store(call, spools, step->end, &failure);
+    if (code == 0)
+        return 0;
+    if (code != TT_NOT_FOUND && code != TT_DAMAGED)
+        return error_set(error, code, "%s", failure.message);
+    spools_free(spools);
+    error_append(reason, "; its output is lost: %s", failure.message);
+    return 0;
 }
 
 static int record_interrupted(struct branch *branch, int64_t seq, struct tt_error *error)
@@ -33,21 +51,22 @@ static int record_interrupted(struct branch *branch, int64_t seq, struct tt_erro
     }
     CLEANUP(step_free) struct step step = {branch, seq, .end = json_pack("{sI}", "seq", (json_int_t)seq)};
     (void)record_get_snapshot(record, "_before", &step.before);
-    TRY(step_set_outcome(&step, "interrupted", "tasktrail ended before the step did", error));
     if (json_get_bool(record, "background") && branch != &copy)
         TRY(step_note_company(&step, error));
 
     CLEANUP(archive_release) struct archive_hold hold = {0};
     TRY(archive_hold(call->archive, &hold, error));
+    struct tt_error reason = {.message = "tasktrail ended before the step did"};
+    unfinished_advise(branch, record, &reason);
+    unfinished_tidy(branch, record);
     CLEANUP(spools_free) struct spools spools = SPOOLS_INIT;
-    bool spooled = spools_open(call, seq, &spools, NULL) == 0;
-    if (spooled)
-        TRY(spools_store(call, &spools, step.end, error));
+    TRY(keep_output(call, &step, &spools, &reason, error));
+    TRY(step_set_outcome(&step, "interrupted", reason.message, error));
     int code = step_finish(&step, error);
     /* A branch that cannot be captured is the next writer's error, not this step's. */
     if (code < 0 && !step.finished)
         return code;
-    if (spooled)
+    if (spools.dir_fd >= 0)
         spools_remove(&spools);
     return 0;
 }

@@ -15,6 +15,7 @@
 #include "session/restore.h"
 #include "session/rev.h"
 #include "session/step.h"
+#include "session/unfinished.h"
 
 struct replacement {
     const char *kind;
@@ -107,18 +108,17 @@ static int apply(struct step *step, struct snapshot target, struct tt_error *err
     struct branch *branch = step->branch;
     struct tt_error failure;
     AUTO_CLOSE int fd = branch_open_root(branch, &failure);
+    struct temporary_name temporary = unfinished_temporary_name(step->start);
     int code = fd < 0 ? fd
-                      : restore_apply(branch->call->archive, fd, &branch->scan, target,
+                      : restore_apply(branch->call->archive, fd, &branch->scan, target, &temporary,
                                       branch->call->listener, &failure);
-    if (code < 0)
-        TRY(step_set_outcome(step, "interrupted", failure.message, error));
-    int finished = step_finish(step, error);
-    if (code < 0)
-        return error_set(error, code,
-                         "%s; step %" PRId64 " is half done: run it again, or undo it by restoring @%" PRId64
-                         "^",
-                         failure.message, step->seq, step->seq);
-    return finished;
+    if (code == 0)
+        return step_finish(step, error);
+    unfinished_advise(branch, step->start, &failure);
+    /* If even this fails, the next call records the step. */
+    if (step_set_outcome(step, "interrupted", failure.message, NULL) == 0)
+        (void)step_finish(step, NULL);
+    return error_set(error, code, "%s", failure.message);
 }
 
 static int require_no_job(struct call *call, const char *branch, const char *kind, struct tt_error *error)

@@ -10,6 +10,7 @@
 #include "session/notice.h"
 #include "session/policy.h"
 #include "session/recover.h"
+#include "session/unfinished.h"
 
 static int add_branches(struct call *call, json_t *status, struct tt_error *error)
 {
@@ -125,6 +126,9 @@ int tt_session_status(tt_session *session, const char *branch_name, tt_value **o
     json_t *leases = NULL;
     TRY(lease_describe_all(&call, &leases, error));
     TRY(json_set(status, "leases", leases, error));
+    json_t *unfinished = NULL;
+    TRY(unfinished_list(&call, &unfinished, error));
+    TRY(json_set(status, "unfinished", unfinished, error));
     TRY(add_binding(&branch, status, error));
     const json_t *skipped = json_object_get(session->opening, "skipped");
     TRY(json_set(status, "skipped", skipped ? json_deep_copy(skipped) : json_array(), error));

@@ -12,6 +12,11 @@
 #include "session/record.h"
 #include "session/secrets.h"
 
+/* Escaped for JSON, with base64 beside it, a path can grow sevenfold, and SQLite takes a billion bytes. */
+enum {
+    CHANGES_MAX_BYTES = 96 << 20
+};
+
 int step_new(struct branch *branch, const char *kind, struct step *out, struct tt_error *error)
 {
     *out = (struct step){.branch = branch,
@@ -80,13 +85,15 @@ static int describe_result(struct step *step, struct snapshot after, struct tt_e
 {
     TRY(record_set_snapshot(step->end, "_after", after, error));
     CLEANUP(changes_free) struct changes changes = {0};
-    TRY(diff_trees(step->branch->call->archive, step->before.tree, after.tree, (struct diff_options){0},
-                   &changes, error));
+    TRY(diff_trees(step->branch->call->archive, step->before.tree, after.tree,
+                   (struct diff_options){.listed_max_bytes = CHANGES_MAX_BYTES}, &changes, error));
     if (changes.count > 0) {
         json_t *listed = NULL;
         TRY(record_changes(&changes, &listed, error));
         TRY(json_set(step->end, "changes", listed, error));
     }
+    if (changes.unlisted > 0)
+        TRY(json_set(step->end, "changes_unlisted", json_integer((json_int_t)changes.unlisted), error));
     CLEANUP(secrets_free) struct secrets known = {0};
     if (!step->secrets)
         TRY(secrets_read(step->branch->call->session, false, &known, error));
@@ -180,6 +187,7 @@ static const struct field {
     {"tree_before", 'n'},
     {"tree_after", 'n'},
     {"changes", '['},
+    {"changes_unlisted", '-'},
     {"skipped", '['},
     {"skipped_unlisted", '-'},
     {"capture_error", '-'},

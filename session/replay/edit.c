@@ -14,6 +14,7 @@
 #include "session/replay/edit_text.h"
 #include "session/scene.h"
 #include "session/step.h"
+#include "session/unfinished.h"
 
 /* The folders of a branch that an edit can reach. */
 enum root {
@@ -264,14 +265,15 @@ static int plan_patch(struct plan *plan, const json_t *edit, struct tt_error *er
     return found < 0 ? TT_UNSUPPORTED : 0;
 }
 
-static int draft_write(const struct plan *plan, const struct draft *draft, struct tt_error *error)
+static int draft_write(const struct plan *plan, const struct draft *draft, struct temporary_name temporary,
+                       struct tt_error *error)
 {
     int root_fd = plan->root_fds[draft->root];
     if (draft->exists) {
         tt_input input = {buffer_text(&draft->text), draft->text.size};
         AUTO_CLOSE int fd = input_stage(plan->branch->call->session->store, &input, "the edit", error);
         TRY(fd);
-        return files_write(root_fd, draft->path, draft->mode, fd, error);
+        return files_write(root_fd, draft->path, draft->mode, fd, temporary, error);
     }
     /* The same edit may have added it, and then it was never written. */
     AUTO_CLOSE int parent_fd = beneath_open_parent(root_fd, draft->path, false, error);
@@ -283,11 +285,11 @@ static int draft_write(const struct plan *plan, const struct draft *draft, struc
 }
 
 /* Removals come last, so that a move that is cut off loses nothing. */
-static int write_drafts(const struct plan *plan, struct tt_error *error)
+static int write_drafts(const struct plan *plan, struct temporary_name temporary, struct tt_error *error)
 {
     for (int removing = 0; removing <= 1; removing++) {
         for (const struct draft *draft = plan->drafts; draft; draft = draft->next) {
-            int code = draft->exists != removing ? draft_write(plan, draft, error) : 0;
+            int code = draft->exists != removing ? draft_write(plan, draft, temporary, error) : 0;
             if (code < 0)
                 return error_prefix(error, code, "cannot write '%.500s'", draft->path);
         }
@@ -322,7 +324,7 @@ static int carry_out(const struct plan *plan, const json_t *record, int64_t *seq
     TRY(step_start(&step, error));
 
     struct tt_error failure;
-    int code = write_drafts(plan, &failure);
+    int code = write_drafts(plan, unfinished_temporary_name(step.start), &failure);
     if (code < 0)
         TRY(step_set_outcome(&step, "interrupted", failure.message, error));
     TRY(step_finish(&step, error));

@@ -1,5 +1,6 @@
 /* A log's lasting shell. Each command still gets a fresh bash, which loads what the last one left. */
 #include "base/fs.h"
+#include "base/new_file.h"
 #include "base/text.h"
 #include "session/backend.h"
 #include "session/names.h"

@@ -113,7 +113,7 @@ static int repeat_outside(struct replay *replay, const json_t *record, struct at
     TRY(merge_trees(turn.call.archive, &sides, &target, error));
     AUTO_CLOSE int fd = branch_open_root(branch, error);
     TRY(fd);
-    TRY(restore_apply(turn.call.archive, fd, &branch->scan, target, turn.call.listener, error));
+    TRY(restore_apply(turn.call.archive, fd, &branch->scan, target, NULL, turn.call.listener, error));
     TRY(step_record_outside(branch, error));
     return digest_equal(head, branch->head.tree)
                ? 0

@@ -3,6 +3,7 @@
 #include "audit/queries.h"
 #include "audit/steps.h"
 #include "base/fs.h"
+#include "base/new_file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "session/policy.h"

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "base/fs.h"
+#include "base/new_file.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "session/api.h"

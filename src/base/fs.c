@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
-#include "base/digest.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -184,51 +183,4 @@ int fs_list(int dir_fd, struct strlist *names)
     if (names->failed)
         errno = ENOMEM;
     return got < 0 || names->failed ? -1 : 0;
-}
-
-int new_file_start(struct new_file *file, int dir_fd, const char *name, mode_t mode, struct tt_error *error)
-{
-    struct digest_hex suffix;
-    TRY(random_hex(16, &suffix, error));
-    AUTO_FREE char *temporary =
-        text_format("%.*s.tasktrail-%s", (int)(path_name(name) - name), name, suffix.text);
-    TRY(allocated(temporary, error));
-    int fd = openat(dir_fd, temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (fd < 0)
-        return error_errno(error, "cannot create %s", name);
-    *file = (struct new_file){fd, dir_fd, name, TAKE(temporary)};
-    return 0;
-}
-
-static int write_to_new_file(void *context, const void *bytes, size_t size, struct tt_error *error)
-{
-    const struct new_file *file = context;
-    return fs_write_all(file->fd, bytes, size) < 0 ? error_errno(error, "cannot write %s", file->name) : 0;
-}
-
-struct sink new_file_sink(struct new_file *file)
-{
-    return (struct sink){write_to_new_file, file};
-}
-
-int new_file_finish(struct new_file *file, bool durable, struct tt_error *error)
-{
-    if ((durable && fsync(file->fd) < 0) || close(take_fd(&file->fd)) < 0)
-        return error_errno(error, "cannot write %s", file->name);
-    if (renameat(file->dir_fd, file->temporary, file->dir_fd, file->name) < 0)
-        return error_errno(error, "cannot replace %s", file->name);
-    free(TAKE(file->temporary));
-    if (!durable)
-        return 0;
-    AUTO_FREE char *parent = path_parent(file->name);
-    TRY(allocated(parent, error));
-    return fs_sync_folder(file->dir_fd, parent, error);
-}
-
-void new_file_drop(struct new_file *file)
-{
-    cleanup_close(&file->fd);
-    if (file->temporary)
-        (void)unlinkat(file->dir_fd, file->temporary, 0);
-    free(TAKE(file->temporary));
 }

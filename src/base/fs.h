@@ -35,21 +35,3 @@ int fs_make_folders(int dir_fd, const char *path, mode_t mode, struct tt_error *
 int fs_sync_folder(int dir_fd, const char *path, struct tt_error *error);
 /* Appends the names in an open folder, unsorted, without "." and "..". */
 int fs_list(int dir_fd, struct strlist *names);
-
-/* A file that appears under its name whole or not at all. */
-struct new_file {
-    int fd;
-    int dir_fd; /* borrowed */
-    const char *name;
-    char *temporary;
-};
-
-#define NEW_FILE_INIT ((struct new_file){.fd = -1})
-
-/* `name` is borrowed, and may be a path. */
-int new_file_start(struct new_file *file, int dir_fd, const char *name, mode_t mode, struct tt_error *error);
-struct sink new_file_sink(struct new_file *file);
-/* Renames it into place; if `durable`, syncs it and its folder. */
-int new_file_finish(struct new_file *file, bool durable, struct tt_error *error);
-/* Removes it, unless it was finished. */
-void new_file_drop(struct new_file *file);

@@ -1,5 +1,6 @@
 #include "cli/view.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
@@ -225,9 +226,14 @@ void view_changes(struct view *view, const json_t *changes, size_t most)
         console_line(view->out, STYLE_DIM, "  and %zu more", count - shown);
 }
 
-void view_note_skipped(struct console *err, const json_t *skipped)
+void view_note_skipped(struct console *err, const json_t *step)
 {
-    size_t count = json_array_size(skipped);
+    if (json_has(step, "changes_unlisted"))
+        console_note(err, STYLE_WARNING,
+                     "%" PRId64 " changed files are captured but not listed; 'diff' has them",
+                     json_get_integer(step, "changes_unlisted"));
+    const json_t *skipped = json_object_get(step, "skipped");
+    size_t count = json_array_size(skipped) + (size_t)json_get_integer(step, "skipped_unlisted");
     if (count == 0)
         return;
     const json_t *first = json_array_get(skipped, 0);

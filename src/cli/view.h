@@ -89,7 +89,7 @@ enum style view_change_style(const json_t *change);
 /* Lists at most `most` of a step's changes. */
 void view_changes(struct view *view, const json_t *changes, size_t most);
 /* One line about the paths that could not be captured, if there are any. */
-void view_note_skipped(struct console *err, const json_t *skipped);
+void view_note_skipped(struct console *err, const json_t *step);
 
 void view_show_opened(struct view *view, const json_t *status);
 void view_show_status(struct view *view, const json_t *status);

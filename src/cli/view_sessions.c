@@ -64,7 +64,7 @@ void view_show_opened(struct view *view, const json_t *status)
     show_backend(view, status);
     show_time_limits(view, status);
     console_flush(view->out);
-    view_note_skipped(view->err, json_object_get(status, "skipped"));
+    view_note_skipped(view->err, status);
 }
 
 /* The rest of the policy, whatever it holds. */
@@ -150,6 +150,10 @@ void view_show_status(struct view *view, const json_t *status)
     SHOW_LIST(view, "Mounts", json_object_get(status, "mounts"), "branch", "kind", "source", "target");
     view_list_leases(view, json_object_get(status, "leases"));
     SHOW_LIST(view, "Not captured in base", json_object_get(status, "skipped"), "path", "reason");
+    JSON_EACH(step, json_object_get(status, "unfinished")) {
+        view_heading(view, "Branch %s is half replaced", view_text(step, "branch"));
+        console_line(view->out, STYLE_WARNING, "  %s", view_text(step, "reason"));
+    }
 }
 
 void view_show_session_row(struct view *view, const json_t *session)

@@ -201,9 +201,13 @@ static void show_result(struct view *view, const json_t *step)
     int64_t leftovers = json_get_integer(step, "leftovers_killed");
     if (leftovers > 0)
         view_field(view, "leftovers", STYLE_WARNING, "%" PRId64 " killed", leftovers);
-    int64_t unlisted = json_get_integer(step, "lease_calls_unlisted");
-    if (unlisted > 0)
-        view_field(view, "unlisted", STYLE_WARNING, "%" PRId64 " more refused lease calls", unlisted);
+    static const char *const unlisted[][2] = {{"changes_unlisted", "changed files"},
+                                              {"skipped_unlisted", "paths that were not captured"},
+                                              {"lease_calls_unlisted", "refused lease calls"}};
+    for (size_t i = 0; i < COUNT_OF(unlisted); i++)
+        if (json_has(step, unlisted[i][0]))
+            view_field(view, "unlisted", STYLE_WARNING, "%" PRId64 " more %s",
+                       json_get_integer(step, unlisted[i][0]), unlisted[i][1]);
 }
 
 static void show_resources(struct view *view, const json_t *step)

@@ -46,7 +46,7 @@ static void show_replacement(struct view *view, const json_t *step)
                      json_get_bool(view->request->params, "with_git") ? " --with-git" : "");
     }
     console_flush(view->out);
-    view_note_skipped(view->err, json_object_get(step, "skipped"));
+    view_note_skipped(view->err, step);
 }
 
 void view_show_restored(struct view *view, const json_t *step)

@@ -77,7 +77,7 @@ void copy_to(struct fixture *f, struct snapshot snapshot, const char *path, stru
 int apply_to_work(struct fixture *f, struct snapshot target)
 {
     AUTO_CLOSE int fd = fs_open_folder(AT_FDCWD, "work");
-    return restore_apply(f->archive, fd, &f->scan, target, (struct progress_listener){0}, &f->error);
+    return restore_apply(f->archive, fd, &f->scan, target, NULL, (struct progress_listener){0}, &f->error);
 }
 
 struct snapshot restore_work(struct fixture *f, struct snapshot target)

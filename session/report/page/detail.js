@@ -172,6 +172,7 @@ function stepView(entry) {
     output,
     step.outcome === "exited" && !output.some(Boolean) && remark("No output."),
     changesView(entry),
+    step.changes_unlisted && remark(`${number(step.changes_unlisted)} more changed files are not listed.`),
     skipped.length > 0 && part("Not captured", step.skipped_unlisted && `and ${number(step.skipped_unlisted)} more`,
       facts(skipped.map((file) => [file.reason, code(file.path)]))),
     entry.calls.length > 0 && part("Lease calls", step.lease, inParts(entry.calls, 50, callView)),

@@ -127,6 +127,7 @@ class Step(Record):
     lease: str | None
     lease_calls: list[LeaseCall] | None
     lease_calls_unlisted: int | None
+    changes_unlisted: int | None
     lease_sha256: str | None
     labels: dict[str, str]
 
@@ -192,6 +193,7 @@ class Status(SessionInfo):
     leases: list[LeaseInfo] | None
     binding: Binding
     notice: str
+    unfinished: list[dict[str, Any]] | None
     policy: dict[str, Any]
 
 
