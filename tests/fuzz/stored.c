@@ -1,4 +1,5 @@
-/* Targets for the archive's formats. Where a hash or a checksum guards a format, the target supplies it. */
+/* Targets for the formats of a store's files and of bundles. Where a hash or a checksum guards a format, the
+ * target supplies it. */
 #include <limits.h>
 #include <stdio.h>
 
@@ -6,6 +7,7 @@
 #include "archive/pack.h"
 #include "archive/scan.h"
 #include "base/fs.h"
+#include "mounts/spool.h"
 #include "tests/fuzz/fixture.h"
 #include "tests/fuzz/targets.h"
 
@@ -14,6 +16,8 @@ enum {
     TAR_AT_CHECKSUM = 148,
     TAR_CHECKSUM_BYTES = 8,
     MEMBER_MAX_BYTES = 1 << 20,
+    SPOOL_HEADER_BYTES = 32,
+    SPOOL_AT_DATA = 4096,
 };
 
 struct pack_check {
@@ -122,6 +126,33 @@ void fuzz_stat_cache(struct span input)
         const struct tree_entry *after = &again.root->entries[i].entry;
         CHECK(text_equal(before->name, after->name) && entry_same(before, after));
     }
+}
+
+/* The output that a crash left behind: a header, and at once the data. */
+void fuzz_spool(struct span input)
+{
+    struct tt_error error;
+    struct span header = {input.start, LESSER(input.size, SPOOL_HEADER_BYTES)};
+    struct span data = span_from(input, header.size);
+    AUTO_FREE char *path = fuzz_write_file("spool", header);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    CHECK(fs_write_at(fd, data.start, data.size, SPOOL_AT_DATA) == 0);
+
+    CLEANUP(spool_free_p) struct spool *spool = NULL;
+    MUST(spool_open(AT_FDCWD, path, MEMBER_MAX_BYTES, &spool, &error));
+    AUTO_BUFFER struct buffer output = {0};
+    struct spool_summary summary;
+    if (!ACCEPTED(spool_read(spool, buffer_sink(&output), &summary, &error)))
+        return;
+    AUTO_BUFFER struct buffer marker = {0};
+    if (summary.omitted > 0)
+        spool_add_marker(&marker, summary.omitted);
+    CHECK(summary.omitted <= summary.bytes && summary.bytes - summary.omitted <= data.size);
+    CHECK(output.size == summary.bytes - summary.omitted + marker.size && summary.head <= output.size);
+    CHECK(memcmp(buffer_text(&output), data.start, summary.head) == 0);
+    CHECK(summary.sha256_known == (summary.omitted == 0));
+    CHECK(!summary.sha256_known ||
+          digest_equal(summary.sha256, digest_of(buffer_text(&output), output.size)));
 }
 
 static void mend_tar_checksums(struct buffer *tar)

@@ -7,6 +7,7 @@ const struct target targets[] = {
     {"pack", fuzz_pack, INPUT_BYTES, ""},
     {"tree", fuzz_tree, INPUT_BYTES, ""},
     {"stat-cache", fuzz_stat_cache, INPUT_BYTES, ""},
+    {"spool", fuzz_spool, INPUT_BYTES, ""},
     {"bundle-container", fuzz_bundle_container, INPUT_BYTES, ""},
     {"bundle", fuzz_bundle, INPUT_JSON,
      "session/bundle_*.c session/record.c session/report/*.c audit/projection.c"},

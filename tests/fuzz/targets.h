@@ -15,6 +15,7 @@ void fuzz_line_search(struct span input);
 void fuzz_pack(struct span input);
 void fuzz_tree(struct span input);
 void fuzz_stat_cache(struct span input);
+void fuzz_spool(struct span input);
 void fuzz_bundle_container(struct span input);
 
 /* bundle.c */
