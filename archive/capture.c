@@ -426,12 +426,14 @@ static int visit(struct pool *pool, struct place *place, size_t index, bool alon
         return 0;
     if (item->entry.type == ENTRY_FOLDER && !alone)
         return add_task(pool, place, index, index + 1, true, error);
+    bool disk_failed = false;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         int result = visit_once(pool, place, index, alone, error);
-        if (result != CHANGED_TYPE)
+        disk_failed = result == 0 && item->entry.type == ENTRY_NONE && item->omission == OMITTED_DISK_ERROR;
+        if (result != CHANGED_TYPE && !disk_failed)
             return result;
     }
-    omit(place, item, OMITTED_UNSTEADY);
+    omit(place, item, disk_failed ? OMITTED_DISK_ERROR : OMITTED_UNSTEADY);
     return 0;
 }
 

@@ -211,12 +211,14 @@ static int check_session(struct check *check, const json_t *session, struct tt_e
 
 static int check_file(struct check *check, struct tt_error *error)
 {
-    AUTO_JSON json_t *row = NULL;
-    TRY(database_row(check->trail, "PRAGMA integrity_check(1)", NULL, &row, error));
-    const char *verdict = json_get_text(row, "integrity_check");
-    return text_equal(verdict, "ok")
-               ? 0
-               : error_set(error, TT_DAMAGED, "audit.db: %s", verdict ? verdict : "unreadable");
+    AUTO_CURSOR struct cursor cursor = {0};
+    TRY(database_query(check->trail, "PRAGMA integrity_check(1)", NULL, &cursor, error));
+    TRY(cursor_next(&cursor, error));
+    const char *verdict = cursor_text(&cursor, 0);
+    if (text_equal(verdict, "ok"))
+        return 0;
+    TRY(database_check_machine(check->trail, error));
+    return error_set(error, TT_DAMAGED, "audit.db: %s", verdict ? verdict : "unreadable");
 }
 
 static int check_strays(struct check *check, const char *table, struct tt_error *error)

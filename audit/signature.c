@@ -58,11 +58,14 @@ int signature_key_load(const char *path, bool private_key, EVP_PKEY **out, struc
 {
     AUTO_BUFFER struct buffer pem = {0};
     TRY(fs_read_file(AT_FDCWD, path, KEY_FILE_MAX_BYTES, &pem, error));
+    errno = 0;
     CLEANUP(signature_key_free_p) EVP_PKEY *key = private_key ? NULL : parse_key(&pem, false);
     if (!key)
         key = parse_key(&pem, true);
     if (pem.data)
         explicit_bzero(pem.data, pem.size);
+    if (!key && errno == ENOMEM)
+        return error_no_memory(error);
     if (!key || EVP_PKEY_get_base_id(key) != EVP_PKEY_ED25519)
         return error_set(error, TT_INVALID, "%s is not %s; make one with '%s'", path,
                          private_key ? "an Ed25519 private key in PEM, with no passphrase"

@@ -2,6 +2,7 @@
 #include "session/background.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 #include "base/cancel.h"
@@ -146,7 +147,10 @@ int background_start(struct tt_session *session, const struct command *command, 
     if (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), -1)) > 0 && !watched[0].revents)
         return error_set(error, TT_CANCELLED, "cancelled while waiting for its turn");
     AUTO_JSON json_t *answer = NULL;
-    if (receive_message(fd, &answer, error) < 0)
+    int code = receive_message(fd, &answer, error);
+    if (code == TT_NO_MEMORY)
+        return error_prefix(error, code, "the background step may have started (see 'log')");
+    if (code < 0)
         return error_set(error, TT_SYSTEM,
                          "the background step's supervisor ended without an answer; see 'log'");
     if (!json_has(answer, "step"))
@@ -162,17 +166,27 @@ bool background_caller_left(const struct command *command)
 }
 
 /* A second answer, or one for a caller who has left, goes nowhere. */
-void background_answer(const struct command *command, const json_t *step)
+int background_answer(const struct command *command, const json_t *step, struct tt_error *error)
 {
     AUTO_JSON json_t *answer = json_pack("{sO}", "step", step);
-    (void)send_message(command->caller_fd, answer, NULL);
+    AUTO_BUFFER struct buffer text = {0};
+    json_add_to_buffer(&text, answer, 0);
+    TRY(buffer_check(&text, error));
+    (void)send_bytes(&(int){command->caller_fd}, text.data, text.size, NULL);
+    (void)shutdown(command->caller_fd, SHUT_WR);
+    return 0;
 }
 
 static void answer_failure(const struct command *command, const struct tt_error *failure)
 {
     AUTO_JSON json_t *answer =
         json_pack("{si so}", "code", failure->code, "message", json_text(failure->message));
-    (void)send_message(command->caller_fd, answer, NULL);
+    AUTO_BUFFER struct buffer text = {0};
+    json_add_to_buffer(&text, answer, 0);
+    char plain[64];
+    (void)snprintf(plain, sizeof plain, "{\"code\":%d,\"message\":\"out of memory\"}", TT_NO_MEMORY);
+    const char *said = text.failed ? plain : text.data;
+    (void)send_bytes(&(int){command->caller_fd}, said, strlen(said), NULL);
 }
 
 /* A request, and the strings that its options point to. */
@@ -238,9 +252,9 @@ static int supervise(struct command *command, tt_cancel *cancel, struct tt_error
     tt_value *step = NULL;
     TRY(exec_command(session, command, &step, error));
     /* If it never ran, the caller is still waiting. */
-    background_answer(command, json_from_value(step));
+    int code = background_answer(command, json_from_value(step), error);
     tt_value_free(step);
-    return 0;
+    return code;
 }
 
 int tt_supervise(tt_cancel *cancel, tt_error *error)

@@ -10,4 +10,4 @@ int background_start(struct tt_session *session, const struct command *command, 
 /* For the supervisor, whose command has the socket to its caller. */
 bool background_caller_left(const struct command *command);
 /* Sends the caller its answer, once. */
-void background_answer(const struct command *command, const json_t *step);
+int background_answer(const struct command *command, const json_t *step, struct tt_error *error);

@@ -192,8 +192,9 @@ int bundle_stage_copy_objects(struct bundle_stage *stage, struct archive *target
     AUTO_BUFFER struct buffer bytes = {0};
     for (uint64_t i = 0; i < stage->objects; i++) {
         struct digest id;
+        errno = ENODATA;
         if (fs_read_at(stage->ids_fd, &id, sizeof id, i * sizeof id) != sizeof id)
-            return error_set(error, TT_SYSTEM, "cannot read back the list of objects in %s", stage->folder);
+            return error_errno(error, "cannot read back the list of objects in %s", stage->folder);
         buffer_truncate(&bytes, 0);
         TRY(archive_get(stage->archive, id, &bytes, error));
         TRY(archive_put(target, buffer_text(&bytes), bytes.size, &id, error));

@@ -44,7 +44,7 @@ static int capture_last(struct call *call, const char *name, json_t *uncaptured,
     CLEANUP(archive_release) struct archive_hold hold = {0};
     TRY(archive_hold(call->archive, &hold, error));
     struct tt_error failure;
-    int code = step_record_outside(&branch, &failure);
+    int code = step_record_last(&branch, &failure);
     /* What can never be captured must not keep the session open; what can be later, must. */
     if (code == TT_NOT_FOUND || code == TT_LIMIT || (code == TT_DENIED && branch_is_main(&branch)))
         return json_set(uncaptured, name, json_text(failure.message), error);

@@ -1,5 +1,6 @@
 #include "session/exec.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/cancel.h"
@@ -23,6 +24,7 @@
 #include "session/secrets.h"
 #include "session/step.h"
 #include "session/trial.h"
+#include "session/unfinished.h"
 
 #define LAST_TURN_PATIENCE_NS (250 * NS_PER_MS)
 
@@ -202,9 +204,9 @@ static int go_to_background(void *context, int network_fd, struct tt_error *erro
     tt_value *step = NULL;
     TRY(step_give(&run->call, run->step.seq, &step, error));
     branch_unlock(&run->branch);
-    background_answer(run->command, json_from_value(step));
+    int code = background_answer(run->command, json_from_value(step), error);
     tt_value_free(step);
-    return 0;
+    return code;
 }
 
 /* Takes the branch again for the last capture, unless a long command has it. */
@@ -362,8 +364,15 @@ static int perform(void *context, struct audience *audience, struct tt_error *er
     TRY(secrets_read(session, true, &run.secrets, error));
     TRY(resources_prepare(session, &run.resources, error));
     TRY(announce(&run, error));
-    if (!json_has(run.step.end, "outcome"))
-        TRY(run_and_record(&run, error));
+    struct tt_error failure;
+    int code = json_has(run.step.end, "outcome") ? 0 : run_and_record(&run, &failure);
+    if (code < 0 && !run.step.finished) {
+        unfinished_note_cause(&run.call, run.step.seq, &failure);
+        error_format_prefix(&failure, "the result of step %" PRId64 " could not be recorded", run.step.seq);
+    }
+    if (code < 0 && error)
+        *error = failure;
+    TRY(code);
     if (!order->out || (audience && audience_has_left(audience)))
         return 0;
     TRY(step_give(&run.call, run.step.seq, order->out, error));

@@ -50,7 +50,8 @@ static bool token_matches(const json_t *given, const char *token)
 static int read_request(struct lease_call *call, const struct broker_request *request, struct tt_error *error)
 {
     AUTO_JSON json_t *parsed = NULL;
-    (void)json_parse(request->line, request->size, "request", &parsed, NULL);
+    if (json_parse(request->line, request->size, "request", &parsed, NULL) == TT_NO_MEMORY)
+        return error_no_memory(error);
     const json_t *token = json_object_get(parsed, "lease");
     json_t *argv = json_object_get(parsed, "argv");
     bool sound = json_is_string(token) && json_is_array(argv);
@@ -239,11 +240,15 @@ static void answer(void *context, const struct broker_request *request, struct b
         call.returncode = LEASE_STATUS_REFUSED;
         buffer_free(&call.output);
         buffer_printf(&call.output, LEASE_CLIENT_NAME ": the call could not be recorded (%s)\n",
-                      tt_code_name(error.code));
+                      error_cause(&error));
     }
     AUTO_JSON json_t *line = json_pack("{si so}", "returncode", call.returncode, "output",
                                        json_lossy(buffer_text(&call.output), call.output.size));
-    (void)json_write(buffer_sink(reply), line, 0, "\n", NULL);
+    if (!call.output.failed && json_write(buffer_sink(reply), line, 0, "\n", NULL) == 0)
+        return;
+    buffer_free(reply);
+    buffer_printf(reply, "{\"returncode\":%d,\"output\":\"" LEASE_CLIENT_NAME ": out of memory\\n\"}\n",
+                  LEASE_STATUS_REFUSED);
 }
 
 int lease_use_serve(struct lease_use *use, const char *scratch, int64_t seq, struct tt_error *error)

@@ -56,8 +56,7 @@ static int record_interrupted(struct branch *branch, int64_t seq, struct tt_erro
 
     CLEANUP(archive_release) struct archive_hold hold = {0};
     TRY(archive_hold(call->archive, &hold, error));
-    struct tt_error reason = {.message = "tasktrail ended before the step did"};
-    unfinished_advise(branch, record, &reason);
+    struct tt_error reason = unfinished_explain(branch, record);
     unfinished_tidy(branch, record);
     CLEANUP(spools_free) struct spools spools = SPOOLS_INIT;
     TRY(keep_output(call, &step, &spools, &reason, error));

@@ -6,6 +6,7 @@
 #include "audit/leases.h"
 #include "audit/steps.h"
 #include "base/clock.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "session/api.h"
 #include "session/output.h"
@@ -149,10 +150,10 @@ int step_record_whole(struct step *step, struct snapshot after, struct tt_error 
     return 0;
 }
 
-int step_record_outside(struct branch *branch, struct tt_error *error)
+static int record_outside(struct branch *branch, bool unlock, struct tt_error *error)
 {
     struct snapshot now;
-    TRY(branch_capture(branch, false, &now, error));
+    TRY(branch_capture(branch, unlock, &now, error));
     if (digest_equal(now.tree, branch->head.tree)) {
         branch->head = now;
         return 0;
@@ -160,6 +161,17 @@ int step_record_outside(struct branch *branch, struct tt_error *error)
     CLEANUP(step_free) struct step step = {0};
     TRY(step_new(branch, "outside", &step, error));
     return step_record_whole(&step, now, error);
+}
+
+int step_record_outside(struct branch *branch, struct tt_error *error)
+{
+    return record_outside(branch, false, error);
+}
+
+int step_record_last(struct branch *branch, struct tt_error *error)
+{
+    return record_outside(branch, path_within(branch->paths.work, branch->call->session->folder) != NULL,
+                          error);
 }
 
 /* What every step shows, in order, with the JSON of its default. */

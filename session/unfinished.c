@@ -1,6 +1,8 @@
 #include "session/unfinished.h"
 
 #include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 
 #include "audit/steps.h"
 #include "base/beneath.h"
@@ -107,6 +109,35 @@ void unfinished_advise(const struct branch *branch, const json_t *record, struct
                      value);
     error_append(reason, ", or undo it with `tasktrail restore %s '@%" PRId64 "^'%s%s`", session, seq, option,
                  value);
+}
+
+struct note_path {
+    char text[PATH_MAX];
+};
+
+static struct note_path note_path(const struct call *call, int64_t seq)
+{
+    struct note_path path;
+    (void)snprintf(path.text, sizeof path.text, "%s/%" PRId64 ".cause", call->session->folder, seq);
+    return path;
+}
+
+/* A short link's target is kept in its inode. */
+void unfinished_note_cause(const struct call *call, int64_t seq, const struct tt_error *failure)
+{
+    UNUSED int made = symlink(error_cause(failure), note_path(call, seq).text);
+}
+
+struct tt_error unfinished_explain(const struct branch *branch, const json_t *record)
+{
+    struct tt_error reason = {.message = "tasktrail ended before the step did"};
+    char cause[128];
+    ssize_t size =
+        readlink(note_path(branch->call, json_get_integer(record, "seq")).text, cause, sizeof cause);
+    if (size > 0)
+        error_format(&reason, TT_SYSTEM, "its result could not be recorded (%.*s)", (int)size, cause);
+    unfinished_advise(branch, record, &reason);
+    return reason;
 }
 
 int unfinished_list(struct call *call, json_t **out, struct tt_error *error)

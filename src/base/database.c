@@ -1,5 +1,6 @@
 #include "base/database.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -7,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define BUSY_LIMIT_NS (600 * NS_PER_SECOND)
@@ -48,6 +50,26 @@ static bool is_machine_trouble(int number)
            number == ENFILE;
 }
 
+/* When SQLite cannot create a file, it tries to read it, and keeps only the errno of that. */
+static int explain_absence(const char *path, struct tt_error *error)
+{
+    AUTO_FREE char *folder = path_parent(path);
+    TRY(allocated(folder, error));
+    AUTO_CLOSE int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    if (fd < 0 && errno != EOPNOTSUPP)
+        return error_errno(error, "cannot create %s or its log", path);
+    return error_set(error, TT_SYSTEM,
+                     "cannot create %s or its log, perhaps for want of disk space or descriptors; try again",
+                     path);
+}
+
+int database_check_machine(struct database *database, struct tt_error *error)
+{
+    if (errno == ENOMEM)
+        return error_no_memory(error);
+    return is_machine_trouble(errno) ? error_errno(error, "cannot use %s", database->path) : 0;
+}
+
 int database_error(struct database *database, struct tt_error *error)
 {
     int number = errno;
@@ -58,6 +80,12 @@ int database_error(struct database *database, struct tt_error *error)
     errno = from_file && !is_machine_trouble(number) ? sqlite3_system_errno(database->handle) : number;
     if (is_machine_trouble(errno) && (from_file || code == SQLITE_CORRUPT || code == SQLITE_FULL))
         return error_errno(error, "cannot use %s", path);
+    if (code == SQLITE_CANTOPEN && !database->path[0])
+        return error_set(error, TT_SYSTEM,
+                         "cannot create a temporary file, perhaps for want of disk space or descriptors; set "
+                         "$TMPDIR to a folder with room");
+    if (code == SQLITE_CANTOPEN && errno == ENOENT)
+        return explain_absence(path, error);
     switch (code) {
     case SQLITE_NOMEM:
         return error_no_memory(error);

@@ -30,6 +30,8 @@ DEFINE_CLEANUP(struct database *, database_close)
 sqlite3 *database_handle(struct database *database);
 /* Describes the connection's latest failure, and returns its code. */
 int database_error(struct database *database, struct tt_error *error);
+/* Fails if the disk or the memory did during the last cursor_next, which a PRAGMA reports as a row. */
+int database_check_machine(struct database *database, struct tt_error *error);
 /* Moves what it can of the write-ahead log into the main file, without waiting for anyone, and has it deleted
  * at the close if nothing is committed meanwhile. */
 void database_checkpoint(struct database *database);

@@ -88,6 +88,13 @@ int error_format_errno(struct tt_error *error, const char *format, ...)
     return code;
 }
 
+const char *error_cause(const struct tt_error *error)
+{
+    int number = error->code == TT_NO_MEMORY ? ENOMEM : error->os_error;
+    const char *words = number ? strerrordesc_np(number) : NULL;
+    return words ? words : tt_code_name(error->code);
+}
+
 void error_format_prefix(struct tt_error *error, const char *format, ...)
 {
     if (!error)

@@ -40,3 +40,6 @@ static inline int allocated(const void *pointer, struct tt_error *error)
 {
     return pointer ? 0 : error_no_memory(error);
 }
+
+/* The cause in a few static words, which name no path. */
+const char *error_cause(const struct tt_error *error);

@@ -37,6 +37,14 @@ void console_free(struct console *console)
         freelocale(console->utf8);
 }
 
+static void write_out(struct console *console, const void *bytes, size_t size)
+{
+    if (console->failure || size == 0)
+        return;
+    console->has_written = true;
+    console->failure = signals_write_all(console->fd, bytes, size);
+}
+
 static void fail(struct console *console, int number)
 {
     if (!console->failure)
@@ -47,8 +55,7 @@ void console_flush(struct console *console)
 {
     if (console->pending.failed)
         fail(console, ENOMEM);
-    if (!console->failure)
-        console->failure = signals_write_all(console->fd, console->pending.data, console->pending.size);
+    write_out(console, console->pending.data, console->pending.size);
     buffer_truncate(&console->pending, 0);
 }
 
@@ -69,8 +76,8 @@ void console_raw(struct console *console, const void *bytes, size_t size)
         console_flush(console);
     if (size < FLUSH_BYTES)
         buffer_add(&console->pending, bytes, size);
-    else if (!console->failure)
-        console->failure = signals_write_all(console->fd, bytes, size);
+    else
+        write_out(console, bytes, size);
 }
 
 static int write_raw(void *context, const void *bytes, size_t size, struct tt_error *error)
@@ -206,6 +213,18 @@ void console_note(struct console *console, enum style style, const char *format,
     va_end(arguments);
     console_end_line(console);
     console_flush(console);
+}
+
+void console_last_words(const struct console *console, const char *before, const struct tt_error *failure,
+                        const char *after)
+{
+    struct tt_error plain = *failure;
+    for (char *at = plain.message; *at; at++)
+        if ((unsigned char)*at < ' ' || (unsigned char)*at > '~' || *at == '"' || *at == '\\')
+            *at = '?';
+    const char *const parts[] = {before, plain.message, after};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        (void)signals_write_all(console->fd, parts[i], strlen(parts[i]));
 }
 
 void console_paragraph(struct console *console, enum style style, size_t indent, const char *text)

@@ -23,6 +23,7 @@ struct console {
     bool has_colour;
     size_t columns; /* 0 unless it is a terminal */
     bool mid_line;
+    bool has_written;
     int failure; /* an errno */
     struct buffer pending;
     locale_t utf8; /* loaded for the first character that is not ASCII */
@@ -40,6 +41,9 @@ void console_end_line(struct console *console);
 #define console_line(console, ...) (console_print(console, __VA_ARGS__), console_end_line(console))
 /* Breaks the text between words. The cursor is at column `indent`, where each later line starts too. */
 void console_paragraph(struct console *console, enum style style, size_t indent, const char *text);
+/* Writes a message past whatever is pending, with '?' for all but plain ASCII. It needs no memory. */
+void console_last_words(const struct console *console, const char *before, const struct tt_error *failure,
+                        const char *after);
 /* "tasktrail: ..." on a line of its own, written at once. */
 void console_note(struct console *console, enum style style, const char *format, ...) PRINTF_LIKE(3, 4);
 

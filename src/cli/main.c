@@ -1,5 +1,6 @@
 /* The command line: parses, runs one operation, prints, and picks the exit status. */
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "base/text.h"
 #include "cli/arguments.h"
@@ -195,8 +196,18 @@ static int fail(struct program *program, const struct tt_error *failure)
     if (written)
         console_end_line(out);
     console_flush(out);
-    if (!reader_left && (!written || out->failure))
-        console_note(&program->consoles.err, STYLE_BAD, "%s", failure->message);
+    bool unsaid = !reader_left && (!written || out->failure);
+    if (unsaid && arguments->json && !out->has_written) {
+        char start[64];
+        (void)snprintf(start, sizeof start, "{\"error\":{\"code\":\"%s\",\"message\":\"",
+                       tt_code_name(failure->code));
+        console_last_words(out, start, failure, "\"}}\n");
+    }
+    struct console *err = &program->consoles.err;
+    if (unsaid)
+        console_note(err, STYLE_BAD, "%s", failure->message);
+    if (unsaid && err->failure == ENOMEM)
+        console_last_words(err, "tasktrail: ", failure, "\n");
 
     if (arguments->op && arguments->op->cancellable && signals_received())
         return STATUS_SIGNAL_BASE + signals_received();

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/cancel.h"
@@ -27,6 +28,7 @@ struct outbox {
     const tt_cancel *stop;
     pthread_t thread;
     atomic_bool impatient;
+    atomic_bool starved;
     pthread_mutex_t mutex; /* guards the rest */
     pthread_cond_t changed;
     struct message *first;
@@ -62,6 +64,14 @@ static bool write_line(struct outbox *outbox, const struct buffer *line)
     return true;
 }
 
+static void apologise(struct outbox *outbox)
+{
+    static const char text[] =
+        "{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32603,\"message\":"
+        "\"out of memory, so a response is lost; connect again\",\"data\":{\"code\":\"no_memory\"}}}\n";
+    (void)write_line(outbox, &(struct buffer){.data = (char *)text, .size = strlen(text)});
+}
+
 static void *deliver(void *context)
 {
     struct outbox *outbox = context;
@@ -85,6 +95,8 @@ static void *deliver(void *context)
         buffer_free(&message->line);
         pthread_cond_broadcast(&outbox->changed);
     }
+    if (outbox->starved && !outbox->broken)
+        apologise(outbox);
     return NULL;
 }
 
@@ -104,6 +116,11 @@ void outbox_lose_patience(struct outbox *outbox)
     outbox->impatient = true;
 }
 
+bool outbox_is_starved(const struct outbox *outbox)
+{
+    return outbox->starved;
+}
+
 void outbox_free(struct outbox *outbox)
 {
     if (!outbox)
@@ -121,6 +138,8 @@ void outbox_free(struct outbox *outbox)
 bool outbox_send(struct outbox *outbox, struct buffer *line, enum outbox_urgency urgency)
 {
     AUTO_FREE struct message *message = line->failed ? NULL : calloc(1, sizeof *message);
+    if (!message && urgency == OUTBOX_MUST)
+        outbox->starved = true;
     HOLD(&outbox->mutex);
     while (urgency == OUTBOX_MUST && !outbox->broken && outbox->queued_bytes > WAIT_PAST_BYTES)
         pthread_cond_wait(&outbox->changed, &outbox->mutex);

@@ -20,5 +20,9 @@ enum outbox_urgency {
 /* Takes over `line`. False if it was dropped, or the client has gone. */
 bool outbox_send(struct outbox *outbox, struct buffer *line, enum outbox_urgency urgency);
 
+/* Whether a message that had to be sent was lost for want of memory. The client would wait for it for ever,
+ * so end the connection; outbox_free then tells it why. */
+bool outbox_is_starved(const struct outbox *outbox);
+
 /* From now on, a client that takes nothing for some seconds counts as gone. */
 void outbox_lose_patience(struct outbox *outbox);

@@ -76,10 +76,12 @@ static void reply_leave(struct peer *peer, struct reply *reply, struct buffer *r
     bool last = false;
     {
         HOLD(&peer->mutex);
-        if (!reply->is_batch && response->size > 0) {
+        if (response->failed) {
+            reply->text.failed = true;
+        } else if (!reply->is_batch && response->size > 0) {
             reply->text = *response;
             *response = (struct buffer){0};
-        } else if (response->size > 0 && !response->failed) {
+        } else if (response->size > 0) {
             buffer_add_char(&reply->text, reply->text.size ? ',' : '[');
             buffer_add(&reply->text, response->data, response->size);
         }
@@ -88,7 +90,7 @@ static void reply_leave(struct peer *peer, struct reply *reply, struct buffer *r
     buffer_free(response);
     if (!last)
         return;
-    if (reply->text.size > 0) {
+    if (reply->text.size > 0 || reply->text.failed) {
         buffer_add_text(&reply->text, reply->is_batch ? "]\n" : "\n");
         (void)outbox_send(peer->outbox, &reply->text, OUTBOX_MUST);
     }
@@ -335,6 +337,7 @@ static void take_line(struct peer *peer, const char *line, size_t size)
         take_message(peer, item, reply, &one);
         if (one.size > 0 && !one.failed)
             buffer_printf(&response, "%s%s", response.size ? "," : "", one.data);
+        response.failed |= one.failed;
         buffer_free(&one);
     }
     reply_leave(peer, reply, &response);
@@ -359,6 +362,8 @@ static void take_bytes(struct peer *peer, struct reader *reader, const char *byt
         if (reader->line.size > RPC_MESSAGE_MAX_BYTES || reader->line.failed) {
             struct tt_error failure;
             error_format(&failure, TT_LIMIT, "a message is at most 64 MiB; pass large input as a file");
+            if (reader->line.failed)
+                (void)error_no_memory(&failure);
             refuse(peer, RPC_INVALID_REQUEST, &failure);
             buffer_free(&reader->line);
             reader->skipping = true;
@@ -398,7 +403,7 @@ static void converse(struct peer *peer, int in_fd, int out_fd, const tt_cancel *
     int patience_ms = -1;
     for (int64_t give_up_ns = INT64_MAX; clock_monotonic_ns() < give_up_ns;) {
         bool reading = watched[0].fd >= 0;
-        if (!reading && is_idle(peer))
+        if ((!reading && is_idle(peer)) || outbox_is_starved(peer->outbox))
             return;
         int ready = poll(watched, COUNT_OF(watched), reading ? patience_ms : TICK_MS);
         patience_ms = ready == 0 && tidy_up(peer) ? -1 : QUIET_MS;
@@ -433,8 +438,9 @@ int peer_serve(const struct rpc_service *service, int in_fd, int out_fd, const t
             pthread_cond_wait(&peer.changed, &peer.mutex);
     }
     join_finished(&peer);
+    bool starved = outbox_is_starved(peer.outbox);
     outbox_free(peer.outbox);
-    return 0;
+    return starved ? error_no_memory(error) : 0;
 }
 
 /* Otherwise a child process, or a parameter such as "/dev/stdout", could read requests or garble responses.

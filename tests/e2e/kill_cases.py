@@ -248,7 +248,7 @@ def close(scene, kill):
         assert session.shell("cat made") == f"{session.name}\n"
     closed = session.json("close", "--report-dir", reports)
     assert not answer or answer == closed
-    assert files_under(reports) == {"report.json", "native-execution.jsonl"}
+    assert files_under(reports) - {"native-task-files.json"} == {"report.json", "native-execution.jsonl"}
     report = json.loads((reports / "report.json").read_text())
     assert (report["head"], len(report["private_files"])) == (closed["head"], 1)
     assert session.bytes("get", "late", "--rev", "branch:try").decode() == session.name

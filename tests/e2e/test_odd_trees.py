@@ -126,8 +126,9 @@ def test_what_has_mode_000_is_listed_or_captured_and_never_lost(session, workspa
     assert session.bytes("get", "shut/file", "--rev", f"@{seq}^") == b"inner\n"
     session.json("restore", f"@{seq}^")
     assert {path.stat().st_mode & 0o777 for path in workspace.iterdir()} == {0}
-    session.branch("copy", "--from", f"@{seq}^").exec("true")
+    session.branch("copy", "--from", f"@{seq}^").shell("echo last > late; chmod 000 late")
     end_soundly(session)
+    assert session.bytes("get", "late", "--rev", "branch:copy") == b"last\n"
 
 
 def test_files_that_turn_into_links_lead_nowhere(tt, place, workspace):

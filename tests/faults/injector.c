@@ -50,6 +50,7 @@ struct orders {
 
 static struct orders *orders;
 static int fds_at_start;
+static dev_t disk; /* the one that the orders are on */
 static __thread __attribute__((tls_model("initial-exec"))) bool inside;
 
 /* The definition that this library hides. */
@@ -76,8 +77,10 @@ __attribute__((constructor)) static void start(void)
         return;
     int fd = open(path, O_RDWR | O_CLOEXEC);
     void *mapped = mmap(NULL, sizeof *orders, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (mapped == MAP_FAILED)
+    struct stat status;
+    if (mapped == MAP_FAILED || fstat(fd, &status) < 0)
         abort();
+    disk = status.st_dev;
     close(fd);
     fds_at_start = count_fds();
     orders = mapped;
@@ -153,7 +156,7 @@ static bool fails_on_disk(enum kind kind, int fd)
 {
     struct stat status;
     return is_watched(kind) && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-           (kind == WRITE ? status.st_nlink > 0 : status.st_blocks > 0) && fails(kind);
+           (kind == WRITE ? status.st_dev == disk : status.st_blocks > 0) && fails(kind);
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses) */
@@ -180,6 +183,8 @@ TRANSFER(READ, pread64, (int fd, void *bytes, size_t size, off64_t at), (fd, byt
 CALL(WRITE, mkdir, (const char *path, mode_t mode), (path, mode))
 CALL(WRITE, mkdirat, (int dir, const char *path, mode_t mode), (dir, path, mode))
 CALL(WRITE, symlinkat, (const char *target, int dir, const char *path), (target, dir, path))
+CALL(WRITE, linkat, (int from_dir, const char *from, int to_dir, const char *to, int flags),
+     (from_dir, from, to_dir, to, flags))
 CALL(SYNC, fsync, (int fd), (fd))
 CALL(SYNC, fdatasync, (int fd), (fd))
 CALL(RENAME, rename, (const char *from, const char *to), (from, to))
@@ -222,7 +227,8 @@ static int open_or_fail(int dir, const char *path, int flags, va_list rest)
 {
     bool creates = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
     mode_t mode = creates ? va_arg(rest, mode_t) : 0;
-    if (fails(OPEN) || (creates && is_watched(WRITE) && faccessat(dir, path, F_OK, 0) < 0 && fails(WRITE)))
+    bool is_new = creates && is_watched(WRITE) && (!(flags & O_CREAT) || faccessat(dir, path, F_OK, 0) < 0);
+    if (fails(OPEN) || (is_new && fails(WRITE)))
         return -1;
     return (int)syscall(SYS_openat, dir, path, flags | O_LARGEFILE, mode);
 }
