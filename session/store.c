@@ -114,6 +114,17 @@ static int refuse_foreign_folder(int fd, const char *path, struct tt_error *erro
     return 0;
 }
 
+/* Any of them may be new, also if an earlier attempt made it. One that is someone else's may be unreadable. */
+static int sync_folders_above(const char *path, struct tt_error *error)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    TRY(allocated(parent, error));
+    if (text_equal(parent, path))
+        return 0;
+    (void)fs_sync_folder(AT_FDCWD, parent, NULL);
+    return sync_folders_above(parent, error);
+}
+
 static int prepare_folder(const char *path, struct tt_error *error)
 {
     TRY(locality_require(path, error));
@@ -126,9 +137,7 @@ static int prepare_folder(const char *path, struct tt_error *error)
         return error_errno(error, "cannot write in %s", path);
     if (faccessat(fd, "audit.db", F_OK, 0) < 0) {
         TRY(refuse_foreign_folder(fd, path, error));
-        AUTO_FREE char *parent = path_parent(path);
-        if (parent)
-            (void)fs_sync_folder(AT_FDCWD, parent, NULL); /* it may be someone else's, and unreadable */
+        TRY(sync_folders_above(path, error));
     }
     if ((status.st_mode & 077) && fchmod(fd, 0700) < 0)
         return error_errno(error, "cannot make %s private", path);
