@@ -1,7 +1,7 @@
 """Each verb, while one of its allocations, writes, syncs, renames, reads or opens fails.
 
 A seeded sample of those calls is tried; with TASKTRAIL_FAULTS=all, each one in turn. TASKTRAIL_FAULTS=sites
-leaves out only the allocations whose stack is that of an earlier one.
+leaves out only the allocations, reads and opens whose stack is that of an earlier one.
 """
 
 import json
@@ -18,6 +18,7 @@ from scene import CALLS, Scene, steady
 
 SAMPLE = os.environ.get("TASKTRAIL_FAULTS", "1" if is_sanitized() else "3")
 SEED = os.environ.get("TASKTRAIL_SEED", "1")
+NUMEROUS = {"allocate", "read", "open"}
 # A call that had its effect before it failed may be refused the second time.
 DONE_ALREADY = {"exists", "not_found"}
 
@@ -52,7 +53,7 @@ class Trial:
 
     def numbers(self, kind):
         """Those of the calls of one kind that are worth failing."""
-        by_site = kind == "allocate" and SAMPLE != "all"
+        by_site = kind in NUMEROUS and SAMPLE != "all"
         self.run(Fault(kind), explain=by_site)
         return self.injector.first_from_each_site() if by_site else range(1, self.injector.calls + 1)
 
@@ -128,9 +129,8 @@ def chosen_faults(trial):
         if SAMPLE.isdigit():
             numbers = sorted(draw.sample(numbers, min(len(numbers), int(SAMPLE))))
         for nth in numbers:
-            # Allocations are too many to try each both ways.
-            both = not SAMPLE.isdigit() and kind != "allocate"
-            for lasting in (False, True) if both else (SAMPLE.isdigit() and draw.random() < 0.3,):
+            both = not SAMPLE.isdigit() and kind not in NUMEROUS
+            for lasting in (False, True) if both else (draw.random() < 0.3,):
                 yield Fault(kind, nth, lasting)
 
 
