@@ -54,4 +54,4 @@ tasktrail close fix
 explain "The trail has every step, and can be checked and queried."
 tasktrail log fix
 tasktrail verify fix
-tasktrail sql "SELECT branch, count(*) AS commands, sum(exit_code != 0) AS failed FROM commands GROUP BY branch"
+tasktrail sql "SELECT branch, count(*) AS commands, sum(exit_code IS NOT 0) AS failed FROM commands GROUP BY branch"

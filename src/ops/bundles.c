@@ -18,7 +18,7 @@ const struct op op_export = {
     .params = OP_PARAMS(
         &op_param_session,
         OP_PARAM("output", OP_TEXT, OP_REQUIRED | OP_HOST_PATH | OP_ONCE, "FILE", "The file to write", 'o'),
-        OP_PARAM("format", OP_TEXT, 0, "FORMAT", "What to write (default: bundle)",
+        OP_PARAM("format", OP_TEXT, 0, "FORMAT", "bundle (default), native or atif",
                  .choices = OP_NAMES("bundle", "native", "atif"))),
     .run = handle_export,
 };

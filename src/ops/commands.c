@@ -22,7 +22,7 @@ static const struct op_param param_timeout = {"timeout", OP_DURATION, 0, "T",
 static const struct op_param param_cwd = {"cwd", OP_TEXT, 0, "DIR",
                                           "Where it starts, inside the sandbox (default: the workspace)"};
 static const struct op_param param_stdin = {"stdin", OP_TEXT, OP_HOST_PATH | OP_ONCE, "FILE",
-                                            "Its standard input; - passes on ours (default: none)"};
+                                            "Its standard input; - passes on yours (default: none)"};
 static const struct op_param param_stdin_text = {"stdin_text", OP_BYTES, OP_FOR_PROGRAMS, "TEXT",
                                                  "Its standard input, as text"};
 static const struct op_param param_stdin_base64 = {"stdin_base64", OP_TEXT, OP_FOR_PROGRAMS, "BASE64",

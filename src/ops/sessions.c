@@ -124,7 +124,8 @@ const struct op op_doctor = {
     .name = "doctor",
     .summary = "Check that a sandbox works on this machine",
     .details = "Starts a real sandbox with each backend, and says why one does not work and what to do. It "
-               "warns if that is the default one, and exits with 1 if none works.",
+               "warns if that is the default one, and exits with 1 if none works. It also tries each "
+               "resource limit.",
     .example = "tasktrail doctor",
     .storeless = true,
     .is_negative = has_no_usable_backend,

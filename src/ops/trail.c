@@ -146,9 +146,10 @@ static int handle_sql(struct op_job *job, struct tt_error *error)
 const struct op op_sql = {
     .name = "sql",
     .summary = "Query the trail with read-only SQL",
-    .details = "The stable views include sessions, steps, commands, changes, checkpoints, mounts, labels and "
-               "events.",
-    .example = "tasktrail sql 'SELECT session, seq, command FROM commands WHERE exit_code != 0'",
+    .details = "The views are sessions, steps, commands, changes, branches, checkpoints, mounts, labels, "
+               "notes, leases, lease_calls, events, signatures, deleted_sessions and ledger. exit_code is "
+               "NULL unless a command exited.",
+    .example = "tasktrail sql 'SELECT session, seq FROM commands WHERE exit_code IS NOT 0'",
     .params = OP_PARAMS(OP_PARAM("query", OP_TEXT, OP_ARGUMENT, "QUERY", "One SQLite statement"),
                         OP_PARAM("csv", OP_FLAG, OP_FOR_COMMAND_LINE, NULL, "Print CSV, with a header")),
     .gives = OP_GIVES_TABLE,
