@@ -42,6 +42,7 @@ struct archive {
     int holds;
     uint64_t generation;
     const char *owner;
+    bool wary;
 
     pthread_mutex_t mutex;  /* guards the rest */
     struct database *index; /* opened at its first use: a command that changes nothing has none */
@@ -167,6 +168,11 @@ const char *archive_path(const struct archive *archive)
 void archive_set_owner(struct archive *archive, const char *owner)
 {
     archive->owner = owner;
+}
+
+void archive_set_wary(struct archive *archive, bool wary)
+{
+    archive->wary = wary;
 }
 
 int archive_share(struct archive *archive, const char *owner, uint64_t *bytes_out, struct tt_error *error)
@@ -350,9 +356,20 @@ int archive_commit(struct archive *archive, struct tt_error *error)
 
 static int has_object(struct archive *archive, struct digest id, struct tt_error *error)
 {
-    HOLD(&archive->mutex);
-    struct location location;
-    return is_pending(archive, id) ? 1 : find_committed(archive, id, &location, error);
+    {
+        HOLD(&archive->mutex);
+        if (is_pending(archive, id))
+            return 1;
+        struct location location;
+        int found = find_committed(archive, id, &location, error);
+        if (found <= 0 || !archive->wary)
+            return found;
+    }
+    AUTO_BUFFER struct buffer bytes = {0};
+    int code = archive_get(archive, id, &bytes, error);
+    if (code == TT_DAMAGED)
+        return 0;
+    return code < 0 ? code : 1;
 }
 
 int archive_put(struct archive *archive, const void *bytes, size_t size, struct digest *id_out,

@@ -95,7 +95,11 @@ static int capture_for_replacing(struct branch *branch, const struct replacement
     TRY(branch_capture(branch, false, before_out, error));
     TRY(choose_target(branch, plan, *before_out, &target, error));
     TRY(restore_distrust(branch->call->archive, &branch->scan, target, error));
-    TRY(step_record_outside(branch, error));
+    /* The archive is about to have the only copy of those files. */
+    archive_set_wary(branch->call->archive, true);
+    int code = step_record_outside(branch, error);
+    archive_set_wary(branch->call->archive, false);
+    TRY(code);
     *before_out = branch->head;
 
     bool unreadable = false;

@@ -1,7 +1,8 @@
 """Each verb, while one of its allocations, writes, syncs, renames, reads or opens fails.
 
 A seeded sample of those calls is tried; with TASKTRAIL_FAULTS=all, each one in turn. TASKTRAIL_FAULTS=sites
-leaves out only the allocations, reads and opens whose stack is that of an earlier one.
+leaves out only the allocations, reads and opens whose stack is that of an earlier one. With
+-Dbuilt_in_libraries=disabled those stacks end where SQLite's and Jansson's begin, which makes far fewer.
 """
 
 import json

@@ -103,3 +103,17 @@ def test_a_trail_that_is_no_database_is_never_called_sound(tt, closed):
         path.write_bytes(b"not a database " * 100)
     assert tt.run("verify").returncode in (1, 2)
     assert "audit.db" in tt.error("log", "task")["message"]
+
+
+def test_a_restore_does_not_take_the_last_sound_copy_of_a_file(tt, session, workspace):
+    precious = random.Random(1).randbytes(5000)
+    (workspace / "precious").write_bytes(precious)
+    session.json("checkpoint", "saved")
+    [pack] = [path for path in tt.store.glob("archive/packs/*") if precious in path.read_bytes()]
+    pack.write_bytes(pack.read_bytes().replace(precious, precious[::-1]))
+    assert_damaged(tt)
+    session.json("restore", "base")
+    assert not (workspace / "precious").exists()
+    assert session.bytes("get", "precious", "--rev", "saved") == precious
+    tt.json("gc")
+    assert tt.json("verify")["ok"]

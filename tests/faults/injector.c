@@ -93,23 +93,25 @@ __attribute__((destructor)) static void stop(void)
     orders = NULL;
 }
 
-static void note_frames(void)
+/* The frames of the program itself, not of its shared libraries, as offsets. */
+static void list_frames(int64_t out[FRAMES_MAX])
 {
-    void *frames[FRAMES_MAX];
-    int count = backtrace(frames, FRAMES_MAX);
-    for (int i = 0; i < count; i++) {
+    void *frames[2 * FRAMES_MAX];
+    int count = backtrace(frames, 2 * FRAMES_MAX);
+    for (int i = 0, kept = 0; i < count && kept < FRAMES_MAX; i++) {
         Dl_info place;
         if (dladdr(frames[i], &place) && strcmp(place.dli_fname, program_invocation_name) == 0)
-            orders->frames[i] = (char *)frames[i] - (char *)place.dli_fbase - 1;
+            out[kept++] = (char *)frames[i] - (char *)place.dli_fbase - 1;
     }
 }
 
 static uint64_t hash_stack(void)
 {
-    void *frames[FRAMES_MAX];
+    int64_t frames[FRAMES_MAX] = {0};
+    list_frames(frames);
     uint64_t hash = 0;
-    for (int left = backtrace(frames, FRAMES_MAX); left > 0; left--)
-        hash = (hash ^ (uintptr_t)frames[left - 1]) * 0x100000001b3;
+    for (int i = 0; i < FRAMES_MAX; i++)
+        hash = (hash ^ (uint64_t)frames[i]) * 0x100000001b3;
     return hash;
 }
 
@@ -117,7 +119,7 @@ static void explain(int64_t number)
 {
     inside = true;
     if (number == orders->nth)
-        note_frames();
+        list_frames(orders->frames);
     else if (orders->nth == 0 && number <= SITES_MAX)
         orders->sites[number - 1] = hash_stack();
     inside = false;
