@@ -1,21 +1,16 @@
+cmocka = dependency('cmocka', required: false)
+
 subdir('bench')
 subdir('faults')
-if import('fs').exists('fuzz/meson.build')
-  subdir('fuzz')
-endif
+subdir('fuzz')
 
 # Listed so that the linter knows how it is compiled.
 executable('background', 'extra/background.c', link_with: library_shared, include_directories: includes,
            build_by_default: false)
 
 # Unit tests, a folder per layer. `./dev test` runs them, and the end-to-end tests in e2e/.
-cmocka = dependency('cmocka', required: false)
-if not cmocka.found()
-  subdir_done()
-endif
-
-foreach folder : ['base', 'archive', 'audit', 'mounts', 'session']
-  if import('fs').exists(folder / 'meson.build')
+if cmocka.found()
+  foreach folder : ['base', 'archive', 'audit', 'mounts', 'session']
     subdir(folder)
-  endif
-endforeach
+  endforeach
+endif

@@ -11,8 +11,8 @@ make_filter = executable('make-filter', 'make_filter.c',
 guest_filter = custom_target('guest-filter', output: 'filter.c', command: [make_filter], capture: true)
 
 guest_init = executable('tasktrail-init',
-  files('capabilities.c', 'channel.c', 'complain.c', 'confine.c', 'descendants.c', 'init.c', 'join.c',
-         'job.c', 'limit.c', 'places.c', 'reaper.c'),
+  files('capabilities.c', 'channel.c', 'complain.c', 'confine.c', 'descendants.c', 'init.c', 'job.c',
+        'join.c', 'limit.c', 'places.c', 'reaper.c'),
   guest_filter,
   include_directories: includes,
   c_args: plain_args + ['-ffunction-sections', '-fdata-sections'],
@@ -40,17 +40,15 @@ request_url = executable('request-url', 'request_url.c', kwargs: static_with_jso
 guest_runner = custom_target('guest-runner', input: request_url, output: 'runner_program.c',
   command: [embed, '@OUTPUT@', 'guest_runner', '@INPUT@'])
 
-keeper = executable('tasktrail-keeper', files('complain.c', 'keeper.c'),
-  include_directories: includes,
-  c_args: plain_args,
-  link_args: plain_args + ['-s'],
-  override_options: plain_options)
+on_host = {
+  'include_directories': includes,
+  'c_args': plain_args,
+  'link_args': plain_args + ['-s'],
+  'override_options': plain_options,
+}
 
-relay = executable('tasktrail-relay', 'relay.c',
-  include_directories: includes,
-  c_args: plain_args,
-  link_args: plain_args + ['-s'],
-  override_options: plain_options)
+keeper = executable('tasktrail-keeper', files('complain.c', 'keeper.c'), kwargs: on_host)
+relay = executable('tasktrail-relay', 'relay.c', kwargs: on_host)
 
 keeper_programs = custom_target('keeper-programs', input: [keeper, relay], output: 'keeper_program.c',
   command: [embed, '@OUTPUT@', 'keeper_programs', '@INPUT@'])

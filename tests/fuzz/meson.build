@@ -6,7 +6,6 @@ fuzz_engine = files('fuzzer.c', 'mutate.c')
 # front_ends.c stands between the servers and these functions.
 fuzz_wrapped = ['-Wl,--wrap=op_request_run', '-Wl,--wrap=peer_serve_stdio']
 
-cmocka = dependency('cmocka', required: false)
 if get_option('c_args').contains('-fsanitize=fuzzer-no-link')
   executable('fuzzer', fuzz_targets, fuzz_engine, link_with: cli_lib, dependencies: [mcp, session],
              link_args: fuzz_wrapped + ['-fsanitize=fuzzer'])
