@@ -1,22 +1,15 @@
 #include "mounts/bwrap.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "base/embedded.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "mounts/guest/channel.h"
 #include "mounts/guest/protocol.h"
-#include "mounts/plan.h"
+#include "mounts/program_file.h"
 #include "mounts/repair.h"
-
-/* From Linux 6.3. */
-#ifndef MFD_EXEC
-#define MFD_EXEC 0x10U
-#endif
 
 enum {
     OPTIONS_FD = 5
@@ -40,36 +33,6 @@ static int find_bwrap(const char *name, char **out, struct tt_error *error)
                      "%s is not on PATH or in /usr/bin; install bubblewrap 0.6 or later ('sudo apt install "
                      "bubblewrap' or 'sudo dnf install bubblewrap')",
                      name);
-}
-
-/* Returns an empty file that may be run, or a negative code. */
-static int create_program_file(const struct embedded *program, struct tt_error *error)
-{
-    unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
-    int fd = memfd_create(program->name, flags | MFD_EXEC);
-    if (fd < 0 && errno == EINVAL)
-        fd = memfd_create(program->name, flags);
-    if (fd < 0 && errno == EACCES)
-        return error_set(error, TT_SANDBOX,
-                         "this machine forbids running programs from memory, as the sandbox's init does; "
-                         "allow it with 'sudo sysctl vm.memfd_noexec=1'");
-    return fd < 0 ? error_errno(error, "cannot put %s in memory", program->name) : fd;
-}
-
-static int fill_program_file(int fd, const struct embedded *program, struct tt_error *error)
-{
-    if (fs_write_all(fd, program->data, program->size) < 0 ||
-        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
-        return error_errno(error, "cannot put %s in memory", program->name);
-    return 0;
-}
-
-int bwrap_open_program(const struct embedded *program, struct tt_error *error)
-{
-    AUTO_CLOSE int fd = create_program_file(program, error);
-    TRY(fd);
-    TRY(fill_program_file(fd, program, error));
-    return take_fd(&fd);
 }
 
 /* It is no error if bubblewrap is gone: what it said as it went tells more. */
@@ -137,7 +100,7 @@ int bwrap_start(const struct view *view, int socket_fd, int complaints_fd, struc
 {
     if (!view->builder || !view->builder[0])
         return error_set(error, TT_INVALID, "the builder is empty; it must start with \"bwrap\"");
-    AUTO_CLOSE int init_fd = create_program_file(guest_programs, error);
+    AUTO_CLOSE int init_fd = program_file_create(guest_programs, error);
     TRY(init_fd);
 
     int fds[] = {-1,
@@ -150,10 +113,10 @@ int bwrap_start(const struct view *view, int socket_fd, int complaints_fd, struc
     AUTO_CLOSE int options_fd = -1;
     CLEANUP(process_end) struct process bwrap = PROCESS_INIT;
     if (view->network_fd)
-        TRY(fill_program_file(init_fd, guest_programs, error));
+        TRY(program_file_fill(init_fd, guest_programs, error));
     TRY(spawn(view, fds, &options_fd, &bwrap, error));
     if (!view->network_fd)
-        TRY(fill_program_file(init_fd, guest_programs, error));
+        TRY(program_file_fill(init_fd, guest_programs, error));
     TRY(send_options(view, options_fd, error));
     *out = (struct process){bwrap.pid, take_fd(&bwrap.pidfd)};
     return 0;

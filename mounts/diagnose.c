@@ -1,11 +1,12 @@
-/* Why bubblewrap did not start. Its wording changes between versions, so only short phrases are matched. */
+#include "mounts/diagnose.h"
+
 #include <sys/prctl.h>
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "mounts/bwrap.h"
 #include "mounts/guest/protocol.h"
 
+/* Bubblewrap's wording changes between versions, so only short phrases are matched. */
 #define MENTIONS(text, ...) mentions(text, (const char *const[]){__VA_ARGS__, NULL})
 
 #define DOCKER_REMEDY                                                                                 \
@@ -18,7 +19,7 @@ static bool setting_is(const char *path, const char *line)
     return fs_read_file(AT_FDCWD, path, 64, &value, NULL) == 0 && text_equal(buffer_text(&value), line);
 }
 
-struct machine machine_examine(void)
+struct machine diagnose_examine_machine(void)
 {
     return (struct machine){
         .is_root = geteuid() == 0,
@@ -79,9 +80,8 @@ static const char *explain(const char *complaint, struct machine machine)
 {
     if (MENTIONS(complaint, GUEST_CANNOT_CONFINE))
         return "the host's devices and /proc cannot be protected from root's commands; the builder must "
-               "mount "
-               "/dev and /proc, and no security policy may forbid mounts; or run tasktrail as an ordinary "
-               "user";
+               "mount /dev and /proc, and no security policy may forbid mounts; or run tasktrail as an "
+               "ordinary user";
     if (MENTIONS(complaint, GUEST_PLACE_CHANGED))
         return "a path to mount is changing; end what is changing it, and run the command again";
     if (MENTIONS(complaint, "Can't find source path", "Can't get type of source", "Can't open source"))
@@ -109,7 +109,7 @@ static const char *explain(const char *complaint, struct machine machine)
     return "bubblewrap failed; check that 'bwrap --unshare-all --ro-bind / / --proc /proc true' works";
 }
 
-void bwrap_diagnose(const char *complaint, struct machine machine, struct tt_error *failure)
+void diagnose_complaint(const char *complaint, struct machine machine, struct tt_error *failure)
 {
     error_format(failure, TT_SANDBOX, "cannot start the sandbox: %s", explain(complaint, machine));
     if (*complaint)

@@ -1,13 +1,13 @@
 #include "mounts/direct.h"
 
-#include "mounts/bwrap.h"
 #include "mounts/guest/protocol.h"
+#include "mounts/program_file.h"
 
 extern const struct embedded guest_programs[];
 
 int direct_start(int socket_fd, int complaints_fd, struct process *out, struct tt_error *error)
 {
-    AUTO_CLOSE int init_fd = bwrap_open_program(guest_programs, error);
+    AUTO_CLOSE int init_fd = program_file_open(guest_programs, error);
     TRY(init_fd);
     const int fds[] = {-1, -1, complaints_fd, [GUEST_SOCKET_FD] = socket_fd, [GUEST_PROGRAM_FD] = init_fd};
     const struct process_options options = {

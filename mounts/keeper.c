@@ -6,10 +6,9 @@
 
 #include "base/cancel.h"
 #include "base/clock.h"
-#include "base/embedded.h"
 #include "base/fs.h"
-#include "mounts/bwrap.h"
 #include "mounts/guest/protocol.h"
+#include "mounts/program_file.h"
 
 enum {
     READ_BYTES = 64 << 10,
@@ -44,7 +43,7 @@ static void keeper_free(struct keeper *keeper)
 
 static int start(struct keeper *keeper, const struct keeper_command *command, struct tt_error *error)
 {
-    AUTO_CLOSE int program_fd = bwrap_open_program(keeper_programs, error);
+    AUTO_CLOSE int program_fd = program_file_open(keeper_programs, error);
     TRY(program_fd);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -116,7 +115,7 @@ int keeper_start_plain(const struct process_options *options, struct process *ou
 {
     if (!process_statuses_are_dropped())
         return process_start(options, out, error);
-    AUTO_CLOSE int program_fd = bwrap_open_program(relay_program, error);
+    AUTO_CLOSE int program_fd = program_file_open(relay_program, error);
     TRY(program_fd);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)

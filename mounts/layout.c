@@ -1,11 +1,10 @@
-/* The mounts that go on top of the builder's: host paths, the branch's mounts, and what hides and protects.
- * A bind covers what was mounted below its target before, so they are collected first and then sorted. */
+#include "mounts/layout.h"
+
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "mounts/builder.h"
 #include "mounts/guest/protocol.h"
-#include "mounts/plan.h"
 
 /* At one target, a later kind goes on top. */
 enum layer_kind {
@@ -25,6 +24,7 @@ struct layer {
     struct stat status; /* of the source */
 };
 
+/* A bind covers what was mounted below its target before, so the layers are collected and then sorted. */
 struct layout {
     const struct view *view;
     struct buffer layers;

@@ -1,10 +1,11 @@
-/* Covering what a bind shows and a command must not have. Each mount slows every start, so only what a
- * command could really reach gets one. */
+#include "mounts/mask.h"
+
 #include <dirent.h>
 
 #include "base/fs.h"
+#include "base/path.h"
 #include "base/text.h"
-#include "mounts/plan.h"
+#include "mounts/builder.h"
 
 DEFINE_CLEANUP(DIR *, closedir)
 
@@ -90,7 +91,9 @@ static int mask_listing(struct buffer *masks, DIR *listing, struct buffer *path,
     return errno ? error_errno(error, "cannot list %s", buffer_text(path)) : 0;
 }
 
-int mask_private_files(struct buffer *masks, const char *source, const char *target, struct tt_error *error)
+/* Appends what in `source`, bound at `target`, is not for everyone. */
+static int mask_private_files(struct buffer *masks, const char *source, const char *target,
+                              struct tt_error *error)
 {
     AUTO_BUFFER struct buffer path = {0};
     buffer_add_text(&path, target);
@@ -100,4 +103,39 @@ int mask_private_files(struct buffer *masks, const char *source, const char *tar
     if (!listing)
         return error_errno(error, "cannot list %s", source);
     return mask_listing(masks, listing, &path, error);
+}
+
+/* Masks root's private files where a bind shows the host's /etc, or stands for it. */
+static int mask_etc(struct buffer *masks, const char *source, const char *target, bool is_builders,
+                    struct tt_error *error)
+{
+    bool is_etc = is_builders && path_within(target, "/etc");
+    AUTO_FREE char *real = realpath(source, NULL);
+    if (!real)
+        return errno == ENOMEM ? error_no_memory(error) : 0;
+    if (is_etc)
+        return mask_private_files(masks, real, target, error);
+    const char *rest = text_equal(target, "/") ? "etc" : path_within("/etc", real);
+    if (!rest)
+        return 0;
+    AUTO_FREE char *etc = path_join(real, rest);
+    AUTO_FREE char *shown = path_join(target, rest);
+    if (!etc || !shown)
+        return error_no_memory(error);
+    return access(etc, F_OK) == 0 ? mask_private_files(masks, etc, shown, error) : 0;
+}
+
+int mask_list_paths(const struct view *view, struct buffer *masks, struct tt_error *error)
+{
+    BUILDER_EACH(option, view->builder) {
+        if (!option.source || text_equal(option.source, BUILDER_WORKSPACE))
+            continue;
+        AUTO_FREE char *source = path_join("/", option.source);
+        AUTO_FREE char *absolute = path_join("/", option.target);
+        AUTO_FREE char *target = absolute ? path_normalise(absolute) : NULL;
+        TRY(source && target ? mask_etc(masks, source, target, true, error) : error_no_memory(error));
+    }
+    for (size_t i = 0; i < view->path_count; i++)
+        TRY(mask_etc(masks, view->paths[i].source, view->paths[i].target, false, error));
+    return buffer_check(masks, error);
 }

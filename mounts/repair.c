@@ -118,7 +118,7 @@ static void remove_empty_folders(int dir_fd, const char *path)
     (void)unlinkat(dir_fd, name, AT_REMOVEDIR);
 }
 
-void view_forget_target(const char *tmp, const char *target)
+void repair_forget_target(const char *tmp, const char *target)
 {
     if (!tmp || !path_within(target, "/tmp") || view_check_target(target, NULL) < 0)
         return;

@@ -8,3 +8,6 @@ void repair_root(const char *path);
 
 /* Makes each mount point in the view's lasting /tmp, if it has one. What is in the way gets a new name. */
 int repair_mount_points(const struct view *view, struct tt_error *error);
+
+/* Removes the empty folders that a mount left in a lasting /tmp. */
+void repair_forget_target(const char *tmp, const char *target);

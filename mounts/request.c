@@ -6,7 +6,7 @@
 #include "base/fs.h"
 #include "mounts/guest/channel.h"
 #include "mounts/guest/protocol.h"
-#include "mounts/plan.h"
+#include "mounts/mask.h"
 
 /* The kernel's limit on one argument, with its NUL. */
 enum {
@@ -20,7 +20,7 @@ int request_send_setup(int socket_fd, const struct view *view, struct tt_error *
     if (setup.is_root && view->masks)
         TRY(sink_write(buffer_sink(&masks), view->masks->data, view->masks->size, error));
     else if (setup.is_root)
-        TRY(view_plan_masks(view, &masks, error));
+        TRY(mask_list_paths(view, &masks, error));
     setup.masks_size = masks.size;
     bool sent = channel_send(socket_fd, &setup, sizeof setup, NULL, 0) == 0 &&
                 channel_send(socket_fd, masks.data, masks.size, NULL, 0) == 0;

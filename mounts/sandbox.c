@@ -10,6 +10,7 @@
 #include "base/fs.h"
 #include "base/units.h"
 #include "mounts/bwrap.h"
+#include "mounts/diagnose.h"
 #include "mounts/direct.h"
 #include "mounts/guest/channel.h"
 #include "mounts/guest/protocol.h"
@@ -218,7 +219,7 @@ static bool await_ready(struct run *run, struct sandbox_result *result)
         error_format(&result->failure, TT_SANDBOX, "the init did not start: %s",
                      read_complaint(run->sandbox).text);
     else if (news == NEWS_GONE)
-        bwrap_diagnose(read_complaint(run->sandbox).text, machine_examine(), &result->failure);
+        diagnose_complaint(read_complaint(run->sandbox).text, diagnose_examine_machine(), &result->failure);
     else if (news == NEWS_OVERDUE)
         error_format(&result->failure, TT_SANDBOX,
                      "the sandbox did not start within %s; look for a filesystem that has stopped answering",

@@ -10,7 +10,7 @@
 #include "base/pool.h"
 #include "base/text.h"
 #include "mounts/builder.h"
-#include "mounts/plan.h"
+#include "mounts/mask.h"
 #include "mounts/repair.h"
 
 /* A spare that is wanted so soon after its start was hardly ready. */
@@ -251,7 +251,7 @@ static bool survey(struct spare *spare)
     if (geteuid() != 0 || digest_equal(inherited, spare->fingerprint))
         return true;
     buffer_free(&spare->masks);
-    return view_plan_masks(&spare->view, &spare->masks, NULL) == 0;
+    return mask_list_paths(&spare->view, &spare->masks, NULL) == 0;
 }
 
 static void *retire(void *context)

@@ -1,3 +1,5 @@
+#include "mounts/view.h"
+
 #include <limits.h>
 #include <pwd.h>
 
@@ -5,7 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "mounts/builder.h"
-#include "mounts/plan.h"
+#include "mounts/layout.h"
 
 int view_default_builder(struct strlist *out, struct tt_error *error)
 {
@@ -97,41 +99,6 @@ static char *fill_in_workspace(const char *word, const char *workspace)
     }
     buffer_add_text(&filled, word);
     return buffer_take(&filled);
-}
-
-/* Masks root's private files where a bind shows the host's /etc, or stands for it. */
-static int mask_etc(struct buffer *masks, const char *source, const char *target, bool is_builders,
-                    struct tt_error *error)
-{
-    bool is_etc = is_builders && path_within(target, "/etc");
-    AUTO_FREE char *real = realpath(source, NULL);
-    if (!real)
-        return errno == ENOMEM ? error_no_memory(error) : 0;
-    if (is_etc)
-        return mask_private_files(masks, real, target, error);
-    const char *rest = text_equal(target, "/") ? "etc" : path_within("/etc", real);
-    if (!rest)
-        return 0;
-    AUTO_FREE char *etc = path_join(real, rest);
-    AUTO_FREE char *shown = path_join(target, rest);
-    if (!etc || !shown)
-        return error_no_memory(error);
-    return access(etc, F_OK) == 0 ? mask_private_files(masks, etc, shown, error) : 0;
-}
-
-int view_plan_masks(const struct view *view, struct buffer *masks, struct tt_error *error)
-{
-    BUILDER_EACH(option, view->builder) {
-        if (!option.source || text_equal(option.source, BUILDER_WORKSPACE))
-            continue;
-        AUTO_FREE char *source = path_join("/", option.source);
-        AUTO_FREE char *absolute = path_join("/", option.target);
-        AUTO_FREE char *target = absolute ? path_normalise(absolute) : NULL;
-        TRY(source && target ? mask_etc(masks, source, target, true, error) : error_no_memory(error));
-    }
-    for (size_t i = 0; i < view->path_count; i++)
-        TRY(mask_etc(masks, view->paths[i].source, view->paths[i].target, false, error));
-    return buffer_check(masks, error);
 }
 
 static void add_builder(const struct view *view, struct strlist *argv)

@@ -24,9 +24,8 @@ struct view {
     const char *store; /* masked wherever a mount would show it; may be NULL */
     const struct view_mount *mounts;
     size_t mount_count;
-    const int
-        *network_fd; /* another sandbox's network namespace, to use in place of a new one; may be NULL */
-    bool direct;     /* no namespaces: the command sees the host, and only the roots above matter */
+    const int *network_fd; /* another sandbox's network, to use in place of a new one; may be NULL */
+    bool direct;           /* no namespaces: the command sees the host, and only the roots above matter */
 
     const char *workdir;            /* where the builder puts the workspace; NULL for VIEW_WORKDIR */
     const struct view_mount *paths; /* like `mounts`, but they may go inside the system directories */
@@ -56,6 +55,3 @@ int view_plan(const struct view *view, struct strlist *argv, struct tt_error *er
 
 /* Root runs commands without its capabilities, and so cannot write another user's workspace. */
 int view_check_workspace(const char *workspace, struct tt_error *error);
-
-/* Removes the empty folders that a mount left in a lasting /tmp. */
-void view_forget_target(const char *tmp, const char *target);

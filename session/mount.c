@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/remove.h"
 #include "base/text.h"
+#include "mounts/repair.h"
 #include "session/api.h"
 #include "session/backend.h"
 #include "session/line.h"
@@ -179,7 +180,7 @@ int tt_session_unmount(tt_session *session, const char *branch_name, const char 
     AUTO_JSON json_t *body = json_pack("{ss ss}", "branch", branch.name, "target", normal);
     TRY(audit_record(call.trail, call.chain, "unmount", body, error));
     if (branch.paths.tmp)
-        view_forget_target(branch.paths.tmp, normal);
+        repair_forget_target(branch.paths.tmp, normal);
     json_object_del(body, "at");
     return api_give(TAKE(body), out, error);
 }

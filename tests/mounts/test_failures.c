@@ -1,7 +1,7 @@
 /* Sandboxes that do not start, or break. */
 #include <signal.h>
 
-#include "mounts/bwrap.h"
+#include "mounts/diagnose.h"
 #include "tests/mounts/fixture.h"
 
 #define NO_PERMISSION "bwrap: No permissions to create new namespace"
@@ -28,7 +28,7 @@ static void test_each_cause_gets_its_remedy(UNUSED void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct tt_error failure;
-        bwrap_diagnose(cases[i].complaint, cases[i].machine, &failure);
+        diagnose_complaint(cases[i].complaint, cases[i].machine, &failure);
         assert_int_equal(failure.code, TT_SANDBOX);
         assert_mentions(&failure, cases[i].remedy);
         assert_mentions(&failure, cases[i].complaint);

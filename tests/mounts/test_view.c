@@ -1,4 +1,5 @@
 /* The checks and chores around a view, which start no sandbox. */
+#include "mounts/repair.h"
 #include "tests/mounts/fixture.h"
 
 static void test_targets(UNUSED void **state)
@@ -30,7 +31,7 @@ static void test_forgetting_a_target_removes_only_empty_folders(void **state)
 
     for (const char *const *target = STRINGS("/tmp/a/b/c", "/tmp/home/d", "/tmp/link/e", "/mnt"); *target;
          target++)
-        view_forget_target(tmp, *target);
+        repair_forget_target(tmp, *target);
     assert_false(exists("tmp/a/b") || exists("tmp/home/d"));
     assert_true(exists("tmp/a/file") && exists("tmp/home") && exists("tmp/link") && exists("outside/e"));
 }
