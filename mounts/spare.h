@@ -7,12 +7,13 @@
 
 struct spare;
 
-/* Remembers the view. NULL if memory ran out, or if the view depends on more than can be checked later:
- * hidden or protected paths, limits, or another command's network. `watch` must outlive the spare. */
+/* Remembers the view. NULL if memory ran out, or unless fingerprint_covers it. `watch` must outlive the
+ * spare. */
 struct spare *spare_plan(const struct view *view, struct etc_watch *watch);
 
-/* Starts it unless spare_take has, and takes over the freeing of `used`, which may be NULL. */
-void spare_start(struct spare *spare, struct sandbox *used);
+/* Takes the place of the sandbox that was `used`, which may be NULL: the spare's thread frees that one, after
+ * starting its own unless spare_take has. */
+void spare_relieve(struct spare *spare, struct sandbox *used);
 
 /* Frees the spare, and gives its sandbox if that is alive and right for the view; else NULL. `next`, which
  * may be NULL, is planned for the same view and not yet started; it inherits what still holds. When

@@ -338,7 +338,7 @@ static int run_and_record(struct run *run, struct tt_error *error)
         spools_remove(&run->spools);
     /* Only now, since its start would slow the capture and the commit. */
     if (run->spare) {
-        spare_start(run->spare, TAKE(run->sandbox));
+        spare_relieve(run->spare, TAKE(run->sandbox));
         warm_put_spare(run->call.session->store->warm, branch_warm_key(&run->branch), TAKE(run->spare));
     }
 
