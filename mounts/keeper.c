@@ -2,17 +2,16 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "base/cancel.h"
 #include "base/clock.h"
 #include "base/fs.h"
 #include "mounts/guest/protocol.h"
+#include "mounts/guest/shell_status.h"
 #include "mounts/program_file.h"
 
 enum {
-    READ_BYTES = 64 << 10,
-    SIGNAL_STATUS_BASE = 128
+    READ_BYTES = 64 << 10
 };
 
 extern const struct embedded keeper_programs[];
@@ -139,7 +138,7 @@ int keeper_wait(struct process *process, int status_fd)
 {
     int status = process_wait(process);
     if (status >= 0)
-        return WIFSIGNALED(status) ? SIGNAL_STATUS_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+        return shell_status_of(status);
     unsigned char sent = 0;
     return status_fd >= 0 && recv(status_fd, &sent, 1, MSG_DONTWAIT) == 1 ? sent : -1;
 }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "mounts/builder.h"
 #include "mounts/cgroup.h"
+#include "mounts/guest/shell_status.h"
 #include "mounts/sandbox.h"
 
 #define CGROUP_REMEDY                                                                                   \
@@ -16,8 +17,7 @@
     "name a delegated cgroup v2 in $" CGROUP_VARIABLE
 
 enum {
-    SHELL_SIGNAL_BASE = 128,
-    AMPLE_FOR_BASH_BYTES = 8 << 20,
+    AMPLE_FOR_BASH_BYTES = 8 << 20
 };
 
 const char *limit_option(enum limit_kind kind)

@@ -25,7 +25,7 @@ static pid_t parent_of(pid_t pid)
     return name_end && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
 }
 
-bool is_descendant(pid_t pid)
+bool descendants_include(pid_t pid)
 {
     for (int generation = 0; pid > 1 && generation < GENERATIONS_MAX; generation++) {
         pid = parent_of(pid);
@@ -35,24 +35,24 @@ bool is_descendant(pid_t pid)
     return false;
 }
 
-void signal_descendants(int number)
+void descendants_signal(int number)
 {
     DIR *proc = opendir("/proc");
     if (!proc)
         guest_die("cannot list processes (/proc)");
     for (const struct dirent *entry; (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (!is_descendant(pid))
+        if (!descendants_include(pid))
             continue;
         /* Asked again with the process pinned, in case its number has passed to a stranger. */
         AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-        if (pidfd >= 0 && is_descendant(pid))
+        if (pidfd >= 0 && descendants_include(pid))
             (void)syscall(SYS_pidfd_send_signal, pidfd, number, NULL, 0);
     }
     closedir(proc);
 }
 
-bool proc_is_ours(void)
+bool descendants_are_visible(void)
 {
     char self[16] = "";
     return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();

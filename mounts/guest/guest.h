@@ -45,8 +45,8 @@ struct guest_report reaper_run(pid_t first, int child_signals, const struct job 
 
 /* Without a PID namespace. /proc must be that of the init's own namespace, or its numbers mean other
  * processes. */
-bool proc_is_ours(void);
-bool is_descendant(pid_t pid);
-void signal_descendants(int number);
+bool descendants_are_visible(void);
+bool descendants_include(pid_t pid);
+void descendants_signal(int number);
 
 _Noreturn void join_network_and_run(const char *program, char **argv);

@@ -101,7 +101,7 @@ static void adopt_orphans(void)
 {
     guard_self();
     errno = ESRCH;
-    if (!proc_is_ours())
+    if (!descendants_are_visible())
         guest_die("/proc belongs to another PID namespace, so the command's processes could not be ended");
     if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
         guest_die("cannot adopt the command's processes (PR_SET_CHILD_SUBREAPER)");

@@ -4,12 +4,7 @@
 
 #include "mounts/guest/channel.h"
 #include "mounts/guest/guest.h"
-
-/* As shells have them. */
-enum {
-    EXIT_CANNOT_RUN = 126,
-    EXIT_NOT_FOUND = 127,
-};
+#include "mounts/guest/shell_status.h"
 
 /* Makes an array of the `count` strings at `*next`, and moves past them. */
 static char **split_strings(char **next, size_t count)
@@ -60,7 +55,7 @@ static _Noreturn void become_command(const struct job *job)
         !place(job->fds[GUEST_SLOT_TEXT], GUEST_TEXT_FD) || setsid() < 0 ||
         sigprocmask(SIG_SETMASK, &none, NULL) < 0) {
         guest_complain("cannot set up the command's process", strerrordesc_np(errno));
-        _exit(EXIT_CANNOT_RUN);
+        _exit(SHELL_CANNOT_RUN);
     }
 
     environ = job->env;
@@ -72,7 +67,7 @@ static _Noreturn void become_command(const struct job *job)
     bool missing = errno == ENOENT || errno == ENOTDIR;
     bool searched = !strchr(job->argv[0], '/');
     guest_complain(job->argv[0], missing && searched ? "command not found" : strerrordesc_np(errno));
-    _exit(missing ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+    _exit(missing ? SHELL_NOT_FOUND : SHELL_CANNOT_RUN);
 }
 
 pid_t job_start(struct job *job)

@@ -12,11 +12,9 @@
 #include <sys/wait.h>
 
 #include "mounts/guest/guest.h"
+#include "mounts/guest/shell_status.h"
 
 enum {
-    EXIT_CANNOT_RUN = 126,
-    EXIT_NOT_FOUND = 127,
-    EXIT_SIGNAL_BASE = 128,
     TICK_MS = 20,
     /* Long enough for a `tasktrail exec` to end its command and record that. */
     GRACE_TICKS = 100,
@@ -69,7 +67,7 @@ static bool reap(struct keeper *keeper)
         if (pid != keeper->first || WIFSTOPPED(status))
             continue;
         keeper->first = 0;
-        keeper->status = WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+        keeper->status = shell_status_of(status);
     }
 }
 
@@ -105,7 +103,7 @@ static _Noreturn void become_program(const char *program, char **argv)
         execvp(program, argv);
     int failure = errno;
     guest_complain(program, strerrordesc_np(failure));
-    _exit(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+    _exit(failure == ENOENT ? SHELL_NOT_FOUND : SHELL_CANNOT_RUN);
 }
 
 int main(int argc, char **argv)
@@ -116,7 +114,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < COUNT_OF(watched); i++)
         sigaddset(&signals, watched[i]);
     closefrom(GUEST_PROGRAM_FD);
-    struct keeper keeper = {.status = EXIT_SIGNAL_BASE + SIGKILL,
+    struct keeper keeper = {.status = SHELL_SIGNAL_BASE + SIGKILL,
                             .signals_fd = signalfd(-1, &signals, SFD_CLOEXEC)};
     if (argc < 3 || keeper.signals_fd < 0 || sigprocmask(SIG_SETMASK, &signals, NULL) < 0 ||
         fcntl(GUEST_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)

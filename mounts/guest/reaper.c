@@ -38,7 +38,7 @@ static void signal_all(int number)
     if (getpid() == 1)
         (void)kill(-1, number);
     else
-        signal_descendants(number);
+        descendants_signal(number);
 }
 
 static bool is_alive(int proc_fd, const char *pid)
@@ -72,7 +72,7 @@ static int count_alive(void)
     int count = 0;
     for (const struct dirent *entry; (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 1 && (getpid() == 1 || is_descendant(pid)) && is_alive(dirfd(proc), entry->d_name))
+        if (pid > 1 && (getpid() == 1 || descendants_include(pid)) && is_alive(dirfd(proc), entry->d_name))
             count++;
     }
     closedir(proc);

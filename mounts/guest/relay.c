@@ -5,11 +5,7 @@
 #include <unistd.h>
 
 #include "mounts/guest/protocol.h"
-
-enum {
-    EXIT_CANNOT_RUN = 127,
-    EXIT_SIGNAL_BASE = 128,
-};
+#include "mounts/guest/shell_status.h"
 
 static int run(const char *program, char **argv)
 {
@@ -17,17 +13,17 @@ static int run(const char *program, char **argv)
     if (child == 0) {
         closefrom(GUEST_PROGRAM_FD);
         execv(program, argv);
-        _exit(EXIT_CANNOT_RUN);
+        _exit(SHELL_NOT_FOUND);
     }
     int status = 0;
     if (child < 0 || waitpid(child, &status, 0) < 0)
-        return EXIT_CANNOT_RUN;
-    return WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+        return SHELL_NOT_FOUND;
+    return shell_status_of(status);
 }
 
 int main(int argc, char **argv)
 {
-    unsigned char status = (unsigned char)(argc < 3 ? EXIT_CANNOT_RUN : run(argv[1], argv + 2));
+    unsigned char status = (unsigned char)(argc < 3 ? SHELL_NOT_FOUND : run(argv[1], argv + 2));
     (void)send(RELAY_STATUS_FD, &status, 1, MSG_NOSIGNAL);
     return status;
 }
