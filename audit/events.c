@@ -22,6 +22,17 @@ int audit_open(const char *path, struct database **out, struct tt_error *error)
     return database_open(path, &schema, out, error);
 }
 
+int audit_open_draft(const char *path, struct database **out, struct tt_error *error)
+{
+    CLEANUP(database_close_p) struct database *trail = NULL;
+    TRY(audit_open(path, &trail, error));
+    TRY(database_run(trail, "PRAGMA synchronous = OFF", NULL, error));
+    TRY(database_run(trail, "PRAGMA journal_mode = MEMORY", NULL, error));
+    TRY(database_run(trail, "BEGIN", NULL, error));
+    *out = TAKE(trail);
+    return 0;
+}
+
 struct digest_hex audit_event_hash(const char *previous_hash, int64_t n, const char *type, const char *body)
 {
     char number[24];

@@ -10,6 +10,8 @@ enum {
 
 /* A `path` of "" gives an empty, temporary trail. */
 int audit_open(const char *path, struct database **out, struct tt_error *error);
+/* A trail to try events on and then throw away: it keeps no log, and is in a transaction from the start. */
+int audit_open_draft(const char *path, struct database **out, struct tt_error *error);
 
 struct event {
     int64_t n;

@@ -1,4 +1,4 @@
-/* Looking up leases, their calls, and notes. */
+/* Looking up leases and their calls. */
 #pragma once
 
 #include "base/database.h"
@@ -16,9 +16,3 @@ int audit_lease_calls(struct database *trail, int64_t chain, int64_t seq, json_t
  * one, and as many such calls before it. NULL if there is none. */
 int audit_lease_call_twin(struct database *trail, int64_t chain, int64_t seq, int64_t n, int64_t other_chain,
                           int64_t other_seq, json_t **out, struct tt_error *error);
-
-/* 0 if there is none. */
-int audit_last_note(struct database *trail, int64_t chain, int64_t *out, struct tt_error *error);
-/* {note, n, branch, text}: the first with a higher number; NULL if there is none. */
-int audit_note_after(struct database *trail, int64_t chain, int64_t number, json_t **out,
-                     struct tt_error *error);

@@ -33,8 +33,8 @@ static const struct rule ledger_rules[] = {
 static const struct rule session_rules[] = {
     {"open", NULL, "INSERT INTO trail_branches VALUES (@chain, 'main', @n, NULL, NULL, NULL, :tree, :times)"},
     {"open", NULL,
-     "INSERT INTO trail_checkpoints SELECT @chain, 'base', @n, 'main', :tree, :times, :at WHERE :tree IS NOT "
-     "NULL"},
+     "INSERT INTO trail_checkpoints SELECT @chain, 'base', @n, 'main', :tree, :times, :at"
+     " WHERE :tree IS NOT NULL"},
     {"open", "labels", "INSERT INTO trail_labels VALUES (@chain, 0, @key, @value)"},
 
     {"branch", NULL,
@@ -64,30 +64,28 @@ static const struct rule session_rules[] = {
 
     {"step_end", NULL,
      "UPDATE trail_steps SET end_n = @n, outcome = :outcome, exit_code = :exit_code, signal = :signal,"
-     " reason = :reason, wall_seconds = :wall_seconds, cpu_seconds = :cpu_seconds, max_rss_bytes = "
-     ":max_rss_bytes,"
-     " stdout_bytes = coalesce(:stdout__bytes, 0), stderr_bytes = coalesce(:stderr__bytes, 0), tree_after = "
-     ":tree_after"
+     " reason = :reason, wall_seconds = :wall_seconds, cpu_seconds = :cpu_seconds,"
+     " max_rss_bytes = :max_rss_bytes, stdout_bytes = coalesce(:stdout__bytes, 0),"
+     " stderr_bytes = coalesce(:stderr__bytes, 0), tree_after = :tree_after"
      " WHERE chain = @chain AND seq = :seq AND end_n IS NULL",
      true},
     {"step_end", NULL,
-     "UPDATE trail_branches SET tree = :tree_after, times = :times_after WHERE chain = @chain AND "
-     ":tree_after IS NOT NULL"
-     " AND :out_of_turn IS NULL"
+     "UPDATE trail_branches SET tree = :tree_after, times = :times_after"
+     " WHERE chain = @chain AND :tree_after IS NOT NULL AND :out_of_turn IS NULL"
      " AND name = (SELECT branch FROM trail_steps WHERE chain = @chain AND seq = :seq AND kind <> 'trial')"},
     {"step_end", "changes",
      "INSERT INTO trail_changes VALUES (@chain, :seq, @key, $path, $path_base64, $change)"},
 
     {"note", NULL, "INSERT INTO trail_notes VALUES (@chain, :n, @n, :branch, :kind, :at, :text)"},
     {"lease_grant", NULL,
-     "INSERT INTO trail_leases VALUES (@chain, :name, @n, :branch, :ttl, :max_calls, :handler, :at, "
-     ":expires_at, NULL, 0)"},
+     "INSERT INTO trail_leases"
+     " VALUES (@chain, :name, @n, :branch, :ttl, :max_calls, :handler, :at, :expires_at, NULL, 0)"},
     {"lease_revoke", NULL,
      "UPDATE trail_leases SET revoked_at = coalesce(revoked_at, :at) WHERE chain = @chain AND name = :name",
      true},
     {"lease_call", NULL,
-     "INSERT INTO trail_lease_calls VALUES (@chain, :seq, @n, :lease, :allowed, :reason, :returncode, :at, "
-     "NULL, :argv)"},
+     "INSERT INTO trail_lease_calls"
+     " VALUES (@chain, :seq, @n, :lease, :allowed, :reason, :returncode, :at, NULL, :argv)"},
     {"lease_call", NULL,
      "UPDATE trail_leases SET calls = calls + :allowed WHERE chain = @chain AND name = :lease", true},
     {"lease_reply", NULL,

@@ -26,7 +26,7 @@ int audit_branch_went_on(struct database *trail, int64_t chain, const char *bran
 int audit_unfinished_replacements(struct database *trail, int64_t chain, json_t **out,
                                   struct tt_error *error);
 
-/* [{name}]: the open sessions that have such a step. */
+/* [{name}]: the open sessions that have a step running. */
 int audit_busy_sessions(struct database *trail, json_t **out, struct tt_error *error);
 
 struct step_filter {

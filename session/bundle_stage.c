@@ -105,11 +105,7 @@ static int make_folder(struct bundle_stage *stage, const struct tt_store *store,
     stage->ids_fd = open(ids_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (stage->ids_fd < 0)
         return error_errno(error, "cannot create %s", ids_path);
-    /* It is never committed, and needs no log. */
-    TRY(audit_open(trail_path, &stage->trail, error));
-    TRY(database_run(stage->trail, "PRAGMA synchronous = OFF", NULL, error));
-    TRY(database_run(stage->trail, "PRAGMA journal_mode = MEMORY", NULL, error));
-    return database_run(stage->trail, "BEGIN", NULL, error);
+    return audit_open_draft(trail_path, &stage->trail, error);
 }
 
 static int stage_object(struct bundle_stage *stage, const char *name, struct buffer *bytes,

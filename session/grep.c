@@ -1,5 +1,5 @@
 /* Searching commands, output and notes. */
-#include "audit/leases.h"
+#include "audit/notes.h"
 #include "audit/queries.h"
 #include "audit/steps.h"
 #include "base/lines.h"

@@ -1,6 +1,6 @@
 /* The orchestrator's own records. */
 #include "audit/events.h"
-#include "audit/leases.h"
+#include "audit/notes.h"
 #include "base/clock.h"
 #include "session/api.h"
 #include "session/branch.h"

@@ -1,0 +1,10 @@
+/* Looking up notes. */
+#pragma once
+
+#include "base/database.h"
+
+/* 0 if there is none. */
+int audit_last_note(struct database *trail, int64_t chain, int64_t *out, struct tt_error *error);
+/* {note, n, branch, text}: the first with a higher number; NULL if there is none. */
+int audit_note_after(struct database *trail, int64_t chain, int64_t number, json_t **out,
+                     struct tt_error *error);
