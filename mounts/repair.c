@@ -77,8 +77,8 @@ static int ensure_path(int dir_fd, const char *path, mode_t type, struct tt_erro
 static int ensure_target(int tmp_fd, const char *target, mode_t type, struct tt_error *error)
 {
     const char *rest = path_within(target, "/tmp");
-    int rc = rest ? ensure_path(tmp_fd, rest, type, error) : 0;
-    return rc < 0 ? error_prefix(error, rc, "cannot prepare %s", target) : 0;
+    int code = rest ? ensure_path(tmp_fd, rest, type, error) : 0;
+    return code < 0 ? error_prefix(error, code, "cannot prepare %s", target) : 0;
 }
 
 static int ensure_targets(int tmp_fd, const struct view_mount *mounts, size_t count, struct tt_error *error)

@@ -43,7 +43,7 @@ struct run {
     int64_t give_up_ns;
     int64_t next_ask_ns;
     bool stopping;
-    int rc; /* the first failure on this side; it is described in `error` */
+    int code; /* the first failure on this side; it is described in `error` */
     struct tt_error error;
 };
 
@@ -164,7 +164,7 @@ static enum news await_news(struct run *run)
         WATCH_COUNT
     };
     for (;;) {
-        if (!run->stopping && (run->rc < 0 || is_cancelled(run)))
+        if (!run->stopping && (run->code < 0 || is_cancelled(run)))
             return NEWS_STOP;
         struct pollfd watched[WATCH_COUNT] = {
             [WATCH_SOCKET] = {.fd = run->sandbox->socket_fd, .events = POLLIN},
@@ -178,17 +178,17 @@ static enum news await_news(struct run *run)
         /* Judged before the poll, so that a report that came during a slow callback still counts. */
         bool overdue = clock_monotonic_ns() >= run->give_up_ns;
         if (poll(watched, WATCH_COUNT, has_room ? clock_ms_until(wake_ns) : 0) < 0 && errno != EINTR) {
-            run->rc = error_errno(&run->error, "cannot wait for the sandbox");
+            run->code = error_errno(&run->error, "cannot wait for the sandbox");
             return NEWS_GONE;
         }
         if (watched[WATCH_SOCKET].revents)
             return NEWS_REPORT;
         if (overdue)
             return NEWS_OVERDUE;
-        if (run->rc < 0)
+        if (run->code < 0)
             (void)streams_pump(&run->streams, watched, NULL, NULL);
         else
-            run->rc = streams_pump(&run->streams, watched, run->watch, &run->error);
+            run->code = streams_pump(&run->streams, watched, run->watch, &run->error);
     }
 }
 
@@ -199,8 +199,8 @@ static enum news await_report(struct run *run, struct guest_report *report, int 
     if (news != NEWS_REPORT ||
         channel_receive(run->sandbox->socket_fd, report, sizeof *report, fds_out, fds_out ? 2 : 0) == 0)
         return news;
-    if (errno != EPIPE && errno != ECONNRESET && run->rc == 0)
-        run->rc = error_errno(&run->error, "cannot hear from the sandbox");
+    if (errno != EPIPE && errno != ECONNRESET && run->code == 0)
+        run->code = error_errno(&run->error, "cannot hear from the sandbox");
     return NEWS_GONE;
 }
 
@@ -304,18 +304,18 @@ static int run_command(struct run *run, const struct sandbox_command *command, s
         return error_set(&run->error, TT_INVALID, "a sandbox runs only one command");
     run->sandbox->used = true;
     if (!await_ready(run, result))
-        return run->rc;
+        return run->code;
 
     TRY(streams_open(&run->streams, command, &run->error));
     TRY(request_send(run->sandbox->socket_fd, command, &run->streams, run->sandbox->limits, &run->error));
     streams_handed_over(&run->streams);
     if (run->watch->on_start)
-        run->rc = run->watch->on_start(run->watch->context, run->sandbox->network_fd, &run->error);
+        run->code = run->watch->on_start(run->watch->context, run->sandbox->network_fd, &run->error);
     supervise(run, command, result);
     limit_set_judge(run->sandbox->limits, result);
     /* Now too, since the caller reads these folders before it starts another sandbox. */
     repair_roots(run->sandbox);
-    TRY(run->rc);
+    TRY(run->code);
     return streams_drain(&run->streams, run->watch, &run->error);
 }
 
@@ -324,14 +324,14 @@ int sandbox_run(struct sandbox *sandbox, const struct sandbox_command *command,
 {
     *result = (struct sandbox_result){.outcome = SANDBOX_FAILED};
     struct run run = {.sandbox = sandbox, .watch = watch, .streams = STREAMS_INIT};
-    int rc = run_command(&run, command, result);
+    int code = run_command(&run, command, result);
     hang_up(sandbox);
     streams_close(&run.streams);
-    if (rc < 0 && result->outcome == SANDBOX_FAILED)
+    if (code < 0 && result->outcome == SANDBOX_FAILED)
         result->failure = run.error;
-    if (rc < 0 && error)
+    if (code < 0 && error)
         *error = run.error;
-    return rc;
+    return code;
 }
 
 static int keep_start_of_output(void *context, UNUSED enum tt_stream stream, const void *bytes, size_t size,

@@ -236,8 +236,8 @@ int arguments_parse(char *const *words, struct arguments *out, struct tt_error *
     int first = 0;
     while (*parser.next) {
         struct tt_error later;
-        int rc = parse_word(&parser, first < 0 ? &later : error);
-        first = first < 0 ? first : rc;
+        int code = parse_word(&parser, first < 0 ? &later : error);
+        first = first < 0 ? first : code;
     }
     if (out->help && out->op)
         return 0;

@@ -89,6 +89,6 @@ int job_read_file(const struct op_job *job, const char *name, size_t most, struc
         if (opened < 0)
             return error_errno(error, "%s: cannot open %s", job_spell(job, name).text, path);
     }
-    int rc = read_until_cancelled(fd, path, job->call->cancel, most, out, error);
-    return rc < 0 ? error_prefix(error, rc, "%s", job_spell(job, name).text) : 0;
+    int code = read_until_cancelled(fd, path, job->call->cancel, most, out, error);
+    return code < 0 ? error_prefix(error, code, "%s", job_spell(job, name).text) : 0;
 }

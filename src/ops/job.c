@@ -127,7 +127,7 @@ int op_request_run(const struct op_request *request, const struct op_call *call,
                 : tt_session_find(call->store, name, &session, error));
     job.session = session;
 
-    int rc = request->op->run(&job, error);
+    int code = request->op->run(&job, error);
     AUTO_JSON json_t *result = json_from_value(job.result);
     /* The library only knows that a callback stopped it; the sink knows why. */
     if (job.sink_error.code < 0) {
@@ -135,9 +135,9 @@ int op_request_run(const struct op_request *request, const struct op_call *call,
             *error = job.sink_error;
         return job.sink_error.code;
     }
-    if (rc < 0 && error && request->dialect == OP_JSON)
+    if (code < 0 && error && request->dialect == OP_JSON)
         op_error_respell(request->op, error);
-    TRY(rc);
+    TRY(code);
     if (request->gives != OP_GIVES_LIST) {
         *out = TAKE(result);
         return 0;

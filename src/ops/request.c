@@ -137,9 +137,9 @@ static int keep_params(struct op_request *request, const json_t *params, struct 
         struct op_param param;
         if (!op_param_find(request->op, name, &param) || !op_param_is_offered(&param, request->dialect))
             return op_param_unknown(request->op, request->dialect, name, NULL, error);
-        int rc = json_is_null(value) ? 0 : keep_value(request->params, &param, value, error);
-        if (rc < 0)
-            return error_prefix(error, rc, "%s", op_param_spell(&param, request->dialect).text);
+        int code = json_is_null(value) ? 0 : keep_value(request->params, &param, value, error);
+        if (code < 0)
+            return error_prefix(error, code, "%s", op_param_spell(&param, request->dialect).text);
     }
     return 0;
 }

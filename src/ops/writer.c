@@ -22,9 +22,9 @@ static int send_text(struct op_writer *writer, struct tt_error *error)
         writer->text = (struct buffer){0};
         return error_no_memory(error);
     }
-    int rc = sink_write(writer->out, writer->text.data, writer->text.size, error);
+    int code = sink_write(writer->out, writer->text.data, writer->text.size, error);
     buffer_truncate(&writer->text, 0);
-    return rc;
+    return code;
 }
 
 static int add_item(void *context, const json_t *item, struct tt_error *error)
