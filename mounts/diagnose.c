@@ -7,7 +7,7 @@
 #include "mounts/guest/protocol.h"
 
 /* Bubblewrap's wording changes between versions, so only short phrases are matched. */
-#define MENTIONS(text, ...) mentions(text, (const char *const[]){__VA_ARGS__, NULL})
+#define MENTIONS(text, ...) mentions(text, STRINGS(__VA_ARGS__))
 
 #define DOCKER_REMEDY                                                                                 \
     "start the container with '--security-opt seccomp=unconfined --security-opt apparmor=unconfined " \

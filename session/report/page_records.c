@@ -192,24 +192,22 @@ static int end_step(struct records *records, int64_t n, json_t *body, struct tt_
     return omit_entry(records) ? 0 : write_step(records, record, error);
 }
 
-#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* What the page shows of the events that are no steps. */
 static const struct shown_event {
     const char *type;
     const char *const *keys;
 } shown_events[] = {
-    {"open", KEYS("at", "id", "version", "workspace", "policy", "labels", "tree")},
-    {"close", KEYS("at", "uncaptured")},
-    {"branch", KEYS("at", "name", "parent", "from", "fork_n", "tree")},
-    {"checkpoint", KEYS("at", "name", "branch", "tree")},
-    {"mount", KEYS("at", "branch", "kind", "target", "source", "tree")},
-    {"unmount", KEYS("at", "branch", "target")},
-    {"note", KEYS("at", "n", "branch", "kind", "text")},
-    {"lease_grant", KEYS("at", "name", "branch", "ttl", "max_calls", "handler")},
-    {"lease_revoke", KEYS("at", "name", "branch")},
-    {"lease_call", KEYS("at", "seq", "lease", "argv", "allowed", "reason", "returncode")},
-    {"lease_reply", KEYS("seq", "call", "returncode", "reason")},
+    {"open", STRINGS("at", "id", "version", "workspace", "policy", "labels", "tree")},
+    {"close", STRINGS("at", "uncaptured")},
+    {"branch", STRINGS("at", "name", "parent", "from", "fork_n", "tree")},
+    {"checkpoint", STRINGS("at", "name", "branch", "tree")},
+    {"mount", STRINGS("at", "branch", "kind", "target", "source", "tree")},
+    {"unmount", STRINGS("at", "branch", "target")},
+    {"note", STRINGS("at", "n", "branch", "kind", "text")},
+    {"lease_grant", STRINGS("at", "name", "branch", "ttl", "max_calls", "handler")},
+    {"lease_revoke", STRINGS("at", "name", "branch")},
+    {"lease_call", STRINGS("at", "seq", "lease", "argv", "allowed", "reason", "returncode")},
+    {"lease_reply", STRINGS("seq", "call", "returncode", "reason")},
 };
 
 static int write_event(struct records *records, const struct shown_event *shown, int64_t n,

@@ -8,8 +8,6 @@
 #include "base/text.h"
 #include "session/names.h"
 
-#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 enum {
     JOBS_MAX = 256,
     COMMAND_MAX_BYTES = 16 << 20,
@@ -183,7 +181,7 @@ static int claim_name(json_t *taken, const char *name, struct place owner, struc
 static int read_candidate(struct plan *plan, json_t *object, struct place place, json_t *taken,
                           struct tt_error *error)
 {
-    TRY(check_object(object, place, KEYS("name", "commands", "agent"),
+    TRY(check_object(object, place, STRINGS("name", "commands", "agent"),
                      "an object such as {\"name\": \"A\", \"commands\": [...]}", error));
     struct plan_candidate *candidate = &plan->candidates[plan->candidate_count++];
     candidate->phase = plan->phase_count;
@@ -211,7 +209,7 @@ static int read_phases(struct plan *plan, const json_t *phases, struct tt_error 
     AUTO_JSON json_t *taken = json_object();
     JSON_EACH(phase, phases) {
         struct place place = place_of("phases[%zu]", plan->phase_count++);
-        TRY(check_object(phase, place, KEYS("candidates"), "an object such as {\"candidates\": [...]}",
+        TRY(check_object(phase, place, STRINGS("candidates"), "an object such as {\"candidates\": [...]}",
                          error));
         const json_t *candidates = member(phase, "candidates");
         place = place_of("%s.candidates", place.text);
@@ -230,7 +228,7 @@ static int read_judge(struct plan *plan, enum judge which, const char *key, stru
     json_t *object = member(plan->document, key);
     if (!object && which != JUDGE_CHECK)
         return 0;
-    TRY(check_object(object, place_of("%s", key), KEYS("command", "overlay", "timeout"),
+    TRY(check_object(object, place_of("%s", key), STRINGS("command", "overlay", "timeout"),
                      "an object such as {\"command\": \"make test\"}", error));
     TRY(read_filled_text(member(object, "command"), place_of("%s.command", key), &judge->command, error));
     const json_t *timeout = member(object, "timeout");
@@ -275,7 +273,7 @@ static int read_document(struct plan *plan, struct tt_error *error)
                          json_type_name(plan->document));
     TRY(check_object(
         plan->document, (struct place){""},
-        KEYS("name", "workspace", "policy", "jobs", "phases", "check", "score", "final_check", "$schema"),
+        STRINGS("name", "workspace", "policy", "jobs", "phases", "check", "score", "final_check", "$schema"),
         "an object", error));
     TRY(read_jobs(plan, member(plan->document, "jobs"), error));
     TRY(read_phases(plan, member(plan->document, "phases"), error));

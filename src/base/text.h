@@ -16,9 +16,12 @@ static inline bool text_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* An array of the strings, ending in NULL. */
+#define STRINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* `choices` ends in NULL. */
 bool text_in(const char *text, const char *const *choices);
-#define TEXT_IN(text, ...) text_in(text, (const char *const[]){__VA_ARGS__, NULL})
+#define TEXT_IN(text, ...) text_in(text, STRINGS(__VA_ARGS__))
 
 /* A new string, or NULL if memory ran out. */
 char *text_format(const char *format, ...) PRINTF_LIKE(1, 2);

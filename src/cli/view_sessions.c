@@ -116,8 +116,7 @@ static void show_list(struct view *view, const char *title, const json_t *list, 
     table_finish(&view->table);
 }
 
-#define SHOW_LIST(view, title, list, ...) \
-    show_list(view, title, list, (const char *const[]){__VA_ARGS__, NULL})
+#define SHOW_LIST(view, title, list, ...) show_list(view, title, list, STRINGS(__VA_ARGS__))
 
 static void show_log_source(struct view *view, const json_t *log)
 {

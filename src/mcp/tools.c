@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "mcp/wording.h"
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 enum {
     BYTES_USUAL = 64 * 1024,
     BYTES_MAX = 1 << 20,
@@ -24,25 +22,25 @@ struct tool {
 static const struct tool tools[] = {
     {"exec", "exec",
      "Run a bash command in the workspace. Gives its output, its exit code and the files that it changed.",
-     NAMES("command", "timeout", "cwd", "stdin_text", "background"), 1, wording_of_step},
+     STRINGS("command", "timeout", "cwd", "stdin_text", "background"), 1, wording_of_step},
     {"wait", "wait", "Wait for a command that runs in the background, and give its result.",
-     NAMES("seq", "timeout"), 1, wording_of_step, true},
-    {"cancel", "cancel", "End a command that runs in the background, and give its result.", NAMES("seq"), 1,
+     STRINGS("seq", "timeout"), 1, wording_of_step, true},
+    {"cancel", "cancel", "End a command that runs in the background, and give its result.", STRINGS("seq"), 1,
      wording_of_step},
     {"read_file", "get", "Read a file of the workspace, or a range of its bytes; with rev, as it was then.",
-     NAMES("path", "offset", "length", "rev"), 1, wording_of_bytes, true},
-    {"write_file", "put", "Write a whole file of the workspace, making its folders.", NAMES("path", "text"),
+     STRINGS("path", "offset", "length", "rev"), 1, wording_of_bytes, true},
+    {"write_file", "put", "Write a whole file of the workspace, making its folders.", STRINGS("path", "text"),
      2, wording_of_changes},
     {"read_output", "output", "Read a range of the bytes that an earlier or running command printed.",
-     NAMES("seq", "stderr", "offset", "length"), 1, wording_of_bytes, true},
+     STRINGS("seq", "stderr", "offset", "length"), 1, wording_of_bytes, true},
     {"checkpoint", "checkpoint", "Name the workspace's present state, so that it can be restored.",
-     NAMES("name"), 1, wording_of_checkpoint},
+     STRINGS("name"), 1, wording_of_checkpoint},
     {"restore", "restore",
      "Put the workspace back: to a checkpoint (base is the start), to after a step (@SEQ) or to before it "
      "(@SEQ^). It can be undone.",
-     NAMES("rev"), 1, wording_of_changes},
+     STRINGS("rev"), 1, wording_of_changes},
     {"search_history", "grep", "Find lines in your earlier commands, their output, and notes.",
-     NAMES("pattern", "extended", "ignore_case"), 1, wording_of_matches, true},
+     STRINGS("pattern", "extended", "ignore_case"), 1, wording_of_matches, true},
 };
 
 static json_t *describe_param(const struct op_param *param)

@@ -12,8 +12,6 @@
 #include "base/remove.h"
 #include "base/text.h"
 
-#define STRINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* Runs a test with a new, empty folder as its working directory. */
 #define TEST_IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_new_folder, remove_entered_folder)
 
