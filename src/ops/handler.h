@@ -50,9 +50,10 @@ int job_give_item(void *context, const tt_value *item);
 int job_give_update(void *context, const tt_value *update);
 int job_give_bytes(void *context, const void *bytes, size_t size);
 
-/* To the library a bound of zero is no bound. So a handler asks it for one, which still checks the rest, and
- * drops that. */
+/* To the library a bound of zero is no bound. So a handler refuses zero; or it asks for one, which still
+ * checks the rest, and drops that. */
 bool job_asks_for_none(const struct op_job *job, const char *name);
+int job_drop_item(void *context, const tt_value *item);
 int job_drop_bytes(void *context, const void *bytes, size_t size);
 
 /* The policy file, and then the options over it. */

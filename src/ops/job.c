@@ -66,20 +66,25 @@ int job_give_update(void *context, const tt_value *update)
     return sink.add(sink.context, json_from_value(update), &job->sink_error);
 }
 
+int job_give_bytes(void *context, const void *bytes, size_t size)
+{
+    struct op_job *job = context;
+    return sink_write(job->call->bytes, bytes, size, &job->sink_error);
+}
+
 bool job_asks_for_none(const struct op_job *job, const char *name)
 {
     return job_param(job, name) && job_count(job, name) == 0;
 }
 
-int job_drop_bytes(UNUSED void *context, UNUSED const void *bytes, UNUSED size_t size)
+int job_drop_item(UNUSED void *context, UNUSED const tt_value *item)
 {
     return 0;
 }
 
-int job_give_bytes(void *context, const void *bytes, size_t size)
+int job_drop_bytes(UNUSED void *context, UNUSED const void *bytes, UNUSED size_t size)
 {
-    struct op_job *job = context;
-    return sink_write(job->call->bytes, bytes, size, &job->sink_error);
+    return 0;
 }
 
 static int apply_policy_option(const struct op_job *job, const char *name, tt_policy *policy,

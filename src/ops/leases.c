@@ -8,7 +8,7 @@ static int grant_lease(struct op_job *job, struct tt_error *error)
                                 .max_calls = job_count(job, "max_calls"),
                                 .handler = job_text(job, "handler")};
     /* The library would take zero for no limit. */
-    if (job_param(job, "max_calls") && options.max_calls == 0)
+    if (job_asks_for_none(job, "max_calls"))
         return error_set(error, TT_INVALID, "%s: it must be at least 1; leave it out for no limit",
                          job_spell(job, "max_calls").text);
     TRY(job_duration_ns(job, "ttl", &options.ttl_ns, error));

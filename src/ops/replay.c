@@ -3,7 +3,7 @@
 
 static int handle_replay(struct op_job *job, struct tt_error *error)
 {
-    if (job_param(job, "until") && job_count(job, "until") == 0)
+    if (job_asks_for_none(job, "until"))
         return error_set(error, TT_INVALID, "%s: steps are numbered from 1; give one of them",
                          job_spell(job, "until").text);
     CLEANUP(tt_policy_free_p) tt_policy *policy = NULL;

@@ -2,16 +2,9 @@
 #include "base/text.h"
 #include "ops/handler.h"
 
-static int give_update(void *context, const tt_value *update)
-{
-    struct op_job *job = context;
-    struct item_sink sink = job->call->updates;
-    return sink.add(sink.context, json_from_value(update), &job->sink_error);
-}
-
 static int handle_score(struct op_job *job, struct tt_error *error)
 {
-    if (job_param(job, "jobs") && job_count(job, "jobs") == 0)
+    if (job_asks_for_none(job, "jobs"))
         return error_set(error, TT_INVALID, "%s: give 1 or more", job_spell(job, "jobs").text);
     CLEANUP(tt_policy_free_p) tt_policy *policy = NULL;
     TRY(job_policy(job, &policy, error));
@@ -20,7 +13,7 @@ static int handle_score(struct op_job *job, struct tt_error *error)
                                 .runner = job_text(job, "runner"),
                                 .jobs = job_count(job, "jobs"),
                                 .policy = policy,
-                                .on_update = job->call->updates.add ? give_update : NULL,
+                                .on_update = job->call->updates.add ? job_give_update : NULL,
                                 .context = job,
                                 .cancel = job->call->cancel};
     TRY(job_duration_ns(job, "timeout", &options.timeout_ns, error));

@@ -1,16 +1,10 @@
 /* Reading and checking the trail. */
 #include "ops/handler.h"
 
-const struct op_param op_param_seq = {"seq", OP_COUNT, OP_ARGUMENT, "SEQ", "The step's number"};
 static const struct op_param param_any_branch = {
     "branch", OP_TEXT, 0, "NAME", "Only this branch (default: all of them)", 'b'};
 static const struct op_param param_any_session = {"session", OP_TEXT, OP_POSITIONAL, "SESSION",
                                                   "Only this one (default: all)"};
-
-static int drop_item(UNUSED void *context, UNUSED const tt_value *item)
-{
-    return 0;
-}
 
 static int handle_log(struct op_job *job, struct tt_error *error)
 {
@@ -27,7 +21,7 @@ static int handle_log(struct op_job *job, struct tt_error *error)
                               .labels = labels.count > 0 ? strlist_items(&labels) : NULL,
                               .since = job_text(job, "since"),
                               .failed = job_flag(job, "failed")};
-    return tt_session_log(job->session, &options, none ? drop_item : job_give_item, job, error);
+    return tt_session_log(job->session, &options, none ? job_drop_item : job_give_item, job, error);
 }
 
 const struct op op_log = {
