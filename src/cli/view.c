@@ -7,6 +7,10 @@
 
 #include "base/text.h"
 
+enum {
+    SECRET_FILES_SHOWN_MAX = 10
+};
+
 static const struct view_kind kinds[] = {
     {"open", view_show_opened},
     {"status", view_show_status},
@@ -129,7 +133,7 @@ const char *view_text(const json_t *object, const char *key)
     return text ? text : "";
 }
 
-void view_add_path(struct buffer *out, const json_t *object, const char *key)
+void view_add_exact(struct buffer *out, const json_t *object, const char *key)
 {
     AUTO_FREE char *exact = json_get_exact(object, key);
     buffer_add_text(out, exact ? exact : view_text(object, key));
@@ -149,6 +153,17 @@ const char *view_branch(const struct view *view)
 const char *view_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
+}
+
+struct quantity view_duration(const json_t *object, const char *key)
+{
+    return json_has(object, key) ? units_format_duration(json_get_duration_ns(object, key))
+                                 : (struct quantity){""};
+}
+
+struct quantity view_size(const json_t *object, const char *key)
+{
+    return units_format_size((uint64_t)json_get_integer(object, key));
 }
 
 struct view_time view_time(const char *timestamp, const char *format)
@@ -171,10 +186,10 @@ void view_label(struct view *view, const char *label)
     console_spaces(view->out, used < VIEW_FIELD_COLUMN ? VIEW_FIELD_COLUMN - used : 1);
 }
 
-void view_path_field(struct view *view, const char *label, const json_t *object, const char *key)
+void view_exact_field(struct view *view, const char *label, const json_t *object, const char *key)
 {
     AUTO_BUFFER struct buffer path = {0};
-    view_add_path(&path, object, key);
+    view_add_exact(&path, object, key);
     if (path.size > 0)
         view_field(view, label, STYLE_PLAIN, "%s", path.data);
 }
@@ -218,7 +233,7 @@ void view_changes(struct view *view, const json_t *changes, size_t most)
     for (size_t i = 0; i < shown; i++) {
         const json_t *change = json_array_get(changes, i);
         AUTO_BUFFER struct buffer path = {0};
-        view_add_path(&path, change, "path");
+        view_add_exact(&path, change, "path");
         console_print(view->out, view_change_style(change), "  %-8s", view_text(change, "change"));
         console_line(view->out, STYLE_PLAIN, "  %s", buffer_text(&path));
     }
@@ -238,9 +253,24 @@ void view_note_skipped(struct console *err, const json_t *step)
         return;
     const json_t *first = json_array_get(skipped, 0);
     AUTO_BUFFER struct buffer text = {0};
-    view_add_path(&text, first, "path");
+    view_add_exact(&text, first, "path");
     buffer_printf(&text, " (%s)", view_text(first, "reason"));
     if (count > 1)
         buffer_printf(&text, " and %zu more", count - 1);
     console_note(err, STYLE_WARNING, "not captured: %s", buffer_text(&text));
+}
+
+void view_note_secrets(struct console *err, const json_t *files)
+{
+    JSON_EACH(file, files) {
+        if (file_index == SECRET_FILES_SHOWN_MAX) {
+            console_note(err, STYLE_WARNING, "and %zu more; 'tasktrail show' lists them",
+                         json_array_size(files) - file_index);
+            return;
+        }
+        AUTO_BUFFER struct buffer path = {0};
+        view_add_exact(&path, file, "path");
+        console_note(err, STYLE_WARNING, "%s holds the secret %s, and was archived as it is",
+                     buffer_text(&path), view_text(file, "secret"));
+    }
 }

@@ -1,14 +1,12 @@
 /* How `export` and `import` look. */
-#include "base/units.h"
 #include "cli/view.h"
 
 void view_show_exported(struct view *view, const json_t *result)
 {
     console_print(view->out, STYLE_PLAIN, "Exported session ");
     console_line(view->out, STYLE_NAME, "%s", view_text(result, "session"));
-    view_path_field(view, view_text(result, "format"), result, "path");
-    view_field(view, "size", STYLE_PLAIN, "%s",
-               units_format_size((uint64_t)json_get_integer(result, "bytes")).text);
+    view_exact_field(view, view_text(result, "format"), result, "path");
+    view_field(view, "size", STYLE_PLAIN, "%s", view_size(result, "bytes").text);
     view_field(view, "head", STYLE_PLAIN, "%s", view_text(result, "head"));
 }
 

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "cli/view.h"
 
 static const char *label_of(const char *name)

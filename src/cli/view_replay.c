@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "cli/view.h"
 
 enum {
@@ -82,8 +81,7 @@ static void add_reason_cell(struct table *table, const json_t *step)
 
 static void add_time_cell(struct table *table, const json_t *step)
 {
-    struct quantity time = units_format_duration(json_get_duration_ns(step, "wall_seconds"));
-    table_add(table, STYLE_PLAIN, "%s", json_has(step, "wall_seconds") ? time.text : "");
+    table_add(table, STYLE_PLAIN, "%s", view_duration(step, "wall_seconds").text);
 }
 
 static void add_tree_cell(struct table *table, const json_t *step)

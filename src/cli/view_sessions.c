@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "cli/view.h"
 
 static enum style state_style(const json_t *session)
@@ -10,13 +9,7 @@ static enum style state_style(const json_t *session)
     return text_equal(view_text(session, "state"), "open") ? STYLE_GOOD : STYLE_DIM;
 }
 
-static struct quantity duration_of(const json_t *object, const char *key)
-{
-    return units_format_duration(json_get_duration_ns(object, key));
-}
-
-/* Of a status, or of one of doctor's backends. */
-static const char *isolation_of(const json_t *backend)
+const char *view_isolation(const json_t *backend)
 {
     if (json_get_bool(backend, "trail_protected"))
         return "isolated";
@@ -28,7 +21,7 @@ static void show_backend(struct view *view, const json_t *status)
 {
     bool guarded = json_get_bool(status, "trail_protected");
     view_field(view, "sandbox", guarded ? STYLE_PLAIN : STYLE_WARNING, "%s, %s", view_text(status, "backend"),
-               isolation_of(status));
+               view_isolation(status));
     if (guarded)
         return;
     view_field(view, "", STYLE_WARNING, "commands share the %s's files, processes and network,",
@@ -41,24 +34,24 @@ static void show_time_limits(struct view *view, const json_t *status)
     const json_t *policy = json_object_get(status, "policy");
     view_label(view, "time");
     if (json_has(policy, "command_limit"))
-        console_print(view->out, STYLE_PLAIN, "%s a command, ", duration_of(policy, "command_limit").text);
+        console_print(view->out, STYLE_PLAIN, "%s a command, ", view_duration(policy, "command_limit").text);
     if (!json_has(policy, "deadline"))
         console_line(view->out, STYLE_PLAIN, "no deadline");
     else if (text_equal(view_text(status, "state"), "closed"))
-        console_line(view->out, STYLE_PLAIN, "%s in all", duration_of(policy, "deadline").text);
+        console_line(view->out, STYLE_PLAIN, "%s in all", view_duration(policy, "deadline").text);
     else if (json_get_duration_ns(status, "remaining_seconds") > 0)
-        console_line(view->out, STYLE_PLAIN, "%s left of %s", duration_of(status, "remaining_seconds").text,
-                     duration_of(policy, "deadline").text);
+        console_line(view->out, STYLE_PLAIN, "%s left of %s", view_duration(status, "remaining_seconds").text,
+                     view_duration(policy, "deadline").text);
     else
         console_line(view->out, STYLE_BAD, "the deadline of %s is exhausted",
-                     duration_of(policy, "deadline").text);
+                     view_duration(policy, "deadline").text);
 }
 
 void view_show_opened(struct view *view, const json_t *status)
 {
     console_print(view->out, STYLE_PLAIN, "Opened session ");
     console_line(view->out, STYLE_NAME, "%s", view_text(status, "session"));
-    view_path_field(view, "workspace", status, "workspace");
+    view_exact_field(view, "workspace", status, "workspace");
     const json_t *base = json_array_get(json_object_get(status, "checkpoints"), 0);
     view_field(view, "base", STYLE_PLAIN, "%.*s", VIEW_HASH_DIGITS, view_text(base, "tree"));
     show_backend(view, status);
@@ -88,7 +81,7 @@ static void show_policy(struct view *view, json_t *policy)
         else if (param.type == OP_COUNT)
             view_field(view, label, STYLE_PLAIN, "%" PRId64, json_get_integer(policy, name));
         else if (param.type == OP_DURATION)
-            view_field(view, label, STYLE_PLAIN, "%s", duration_of(policy, name).text);
+            view_field(view, label, STYLE_PLAIN, "%s", view_duration(policy, name).text);
         else
             view_list_field(view, label, value);
     }
@@ -106,7 +99,7 @@ static void show_list(struct view *view, const char *title, const json_t *list, 
     JSON_EACH(item, list) {
         for (const char *const *key = keys; *key; key++) {
             AUTO_BUFFER struct buffer text = {0};
-            view_add_path(&text, item, *key);
+            view_add_exact(&text, item, *key);
             if (text_equal(*key, "tree"))
                 table_add(&view->table, STYLE_DIM, "%.*s", VIEW_HASH_DIGITS, buffer_text(&text));
             else
@@ -133,7 +126,7 @@ void view_show_status(struct view *view, const json_t *status)
     console_print(view->out, STYLE_PLAIN, " is ");
     console_print(view->out, state_style(status), "%s", view_text(status, "state"));
     console_line(view->out, STYLE_PLAIN, ", with %" PRId64 " step%s", steps, view_plural((uint64_t)steps));
-    view_path_field(view, "workspace", status, "workspace");
+    view_exact_field(view, "workspace", status, "workspace");
     view_field(view, "opened", STYLE_PLAIN, "%s", view_time(view_text(status, "opened_at"), "%F %T %Z").text);
     view_field(view, "head", STYLE_PLAIN, "%s", view_text(status, "head"));
     if (json_get_bool(status, "imported")) {
@@ -167,7 +160,7 @@ void view_show_session_row(struct view *view, const json_t *session)
         table_add_column(table, "WORKSPACE", TABLE_ELASTIC);
     }
     AUTO_BUFFER struct buffer workspace = {0};
-    view_add_path(&workspace, session, "workspace");
+    view_add_exact(&workspace, session, "workspace");
     table_add(table, STYLE_NAME, "%s", view_text(session, "session"));
     const char *origin = view_text(session, "origin");
     if (text_equal(origin, "witnessed"))
@@ -192,8 +185,8 @@ void view_show_closed(struct view *view, const json_t *result)
     console_print(view->out, STYLE_PLAIN, "Closed session ");
     console_line(view->out, STYLE_NAME, "%s", view_text(result, "session"));
     view_field(view, "head", STYLE_PLAIN, "%s", view_text(result, "head"));
-    view_path_field(view, "reports", result, "report_dir");
-    view_path_field(view, "signed with", view->request->params, "sign");
+    view_exact_field(view, "reports", result, "report_dir");
+    view_exact_field(view, "signed with", view->request->params, "sign");
 }
 
 void view_show_deleted(struct view *view, const json_t *result)
@@ -215,74 +208,4 @@ void view_show_collected(struct view *view, const json_t *result)
     }
     console_line(view->out, STYLE_PLAIN, "Freed %s: %" PRIu64 " archived object%s, %" PRIu64 " folder%s",
                  units_format_size(bytes).text, objects, view_plural(objects), folders, view_plural(folders));
-}
-
-/* The backends without namespaces work almost anywhere, which must not pass for a clean bill of health. */
-static void warn_of_default(struct view *view, const json_t *backends)
-{
-    JSON_EACH(backend, backends)
-        if (json_get_bool(backend, "default") && json_get_bool(backend, "usable"))
-            return;
-    console_flush(view->out);
-    console_note(view->err, STYLE_BAD,
-                 "the default backend is not usable, so 'open' will fail; repair it, or choose another with "
-                 "--backend or $TASKTRAIL_BACKEND");
-}
-
-void view_show_doctor(struct view *view, const json_t *result)
-{
-    JSON_EACH(backend, json_object_get(result, "backends")) {
-        bool usable = json_get_bool(backend, "usable");
-        console_print(view->out, STYLE_NAME, "%s", view_text(backend, "name"));
-        console_print(view->out, STYLE_PLAIN, "%s: ", json_get_bool(backend, "default") ? " (default)" : "");
-        if (!usable)
-            console_line(view->out, STYLE_BAD, "not usable");
-        else if (json_get_bool(backend, "trail_protected"))
-            console_line(view->out, STYLE_GOOD, "usable, %s", isolation_of(backend));
-        else
-            console_line(view->out, STYLE_WARNING, "usable, but %s", isolation_of(backend));
-        if (view_text(backend, "reason")[0]) {
-            console_spaces(view->out, 2);
-            console_paragraph(view->out, STYLE_PLAIN, 2, view_text(backend, "reason"));
-        }
-    }
-    view_show_limit_means(view, json_object_get(result, "limits"));
-    warn_of_default(view, json_object_get(result, "backends"));
-}
-
-static void show_problem(struct view *view, const json_t *problem)
-{
-    console_print(view->out, STYLE_NAME, "%s",
-                  json_has(problem, "session") ? view_text(problem, "session") : "store");
-    console_line(view->out, STYLE_PLAIN, ": %s", view_text(problem, "message"));
-}
-
-void view_show_report(struct view *view, const json_t *result)
-{
-    console_line(view->out, STYLE_PLAIN, "Wrote %s (%s)", view_text(result, "path"),
-                 units_format_size((uint64_t)json_get_integer(result, "bytes")).text);
-    if (!json_get_bool(result, "intact"))
-        console_note(view->err, STYLE_WARNING, "the session is damaged; the page and 'verify' say where");
-}
-
-void view_show_verified(struct view *view, const json_t *result)
-{
-    const json_t *problems = json_object_get(result, "problems");
-    JSON_EACH(problem, problems)
-        show_problem(view, problem);
-    JSON_EACH(signer, json_object_get(result, "signed_by")) {
-        console_print(view->out, STYLE_NAME, "%s", view_text(signer, "session"));
-        console_line(view->out, STYLE_PLAIN, " is signed by key %s", view_text(signer, "public_key"));
-    }
-    size_t count = json_array_size(problems);
-    if (json_get_bool(result, "ok"))
-        console_print(view->out, STYLE_GOOD, "Intact:");
-    else
-        console_print(view->out, STYLE_BAD, "Damaged: %zu problem%s in", count, view_plural(count));
-    uint64_t sessions = (uint64_t)json_get_integer(result, "sessions");
-    uint64_t events = (uint64_t)json_get_integer(result, "events");
-    uint64_t objects = (uint64_t)json_get_integer(result, "objects");
-    console_line(view->out, STYLE_PLAIN,
-                 " %" PRIu64 " session%s, %" PRIu64 " event%s, %" PRIu64 " archived object%s", sessions,
-                 view_plural(sessions), events, view_plural(events), objects, view_plural(objects));
 }

@@ -1,13 +1,11 @@
-/* Steps for people: a line each in `log` and `blame`, and in full in `show`. */
+/* A step for people: the few words that sum it up, and all of it, as in `show`. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "cli/view.h"
 
 enum {
-    CLOCK_COLUMNS_LEAST = 100, /* a narrower terminal needs the room for the command */
     SUBJECT_MAX_BYTES = 500
 };
 
@@ -32,12 +30,6 @@ struct view_verdict view_verdict(const json_t *step)
     return verdict;
 }
 
-static struct quantity duration_of(const json_t *object, const char *key)
-{
-    return json_has(object, key) ? units_format_duration(json_get_duration_ns(object, key))
-                                 : (struct quantity){""};
-}
-
 void view_add_change_counts(struct buffer *out, const json_t *changes)
 {
     static const char *const kinds[][2] = {{"added", "+"}, {"modified", "~"}, {"deleted", "-"}};
@@ -53,7 +45,7 @@ void view_add_change_counts(struct buffer *out, const json_t *changes)
 void view_add_subject(struct buffer *out, const json_t *step)
 {
     if (json_has(step, "command")) {
-        view_add_path(out, step, "command");
+        view_add_exact(out, step, "command");
         while (out->size > 0 && out->data[out->size - 1] == '\n')
             buffer_truncate(out, out->size - 1);
     } else if (json_has(step, "command_sha256")) {
@@ -63,113 +55,19 @@ void view_add_subject(struct buffer *out, const json_t *step)
     } else if (json_has(step, "rev")) {
         buffer_printf(out, "to %s", view_text(step, "rev"));
     } else if (json_has(step, "path")) {
-        view_add_path(out, step, "path");
+        view_add_exact(out, step, "path");
     } else {
         JSON_EACH(change, json_object_get(step, "changes")) {
             if (out->size > SUBJECT_MAX_BYTES)
                 break;
             buffer_add_text(out, change_index > 0 ? ", " : "");
-            view_add_path(out, change, "path");
+            view_add_exact(out, change, "path");
         }
     }
     if (out->size > SUBJECT_MAX_BYTES) {
         buffer_truncate(out, SUBJECT_MAX_BYTES - utf8_unfinished_end(out->data, SUBJECT_MAX_BYTES));
         buffer_add_text(out, "…");
     }
-}
-
-static bool log_has_clock(const struct view *view)
-{
-    return view->out->columns == 0 || view->out->columns >= CLOCK_COLUMNS_LEAST;
-}
-
-static void add_step_columns(struct view *view)
-{
-    struct table *table = &view->table;
-    table_add_column(table, "SEQ", TABLE_RIGHT);
-    if (log_has_clock(view))
-        table_add_column(table, "STARTED", 0);
-    table_add_column(table, "BRANCH", TABLE_ELASTIC);
-    table_add_column(table, "KIND", 0);
-}
-
-static void add_log_columns(struct view *view)
-{
-    struct table *table = &view->table;
-    add_step_columns(view);
-    table_add_column(table, "RESULT", 0);
-    table_add_column(table, "TIME", TABLE_RIGHT);
-    table_add_column(table, "FILES", 0);
-    table_add_column(table, "COMMAND", TABLE_ELASTIC);
-}
-
-void view_show_log_row(struct view *view, const json_t *step)
-{
-    struct table *table = &view->table;
-    if (view->items == 0 && json_get_bool(step, "imported"))
-        console_line(view->out, STYLE_WARNING, "These steps were " VIEW_IMPORTED ".");
-    if (view->items == 0)
-        add_log_columns(view);
-    bool is_command = json_has(step, "command_sha256");
-    struct view_verdict verdict = view_verdict(step);
-    AUTO_BUFFER struct buffer counts = {0};
-    view_add_change_counts(&counts, json_object_get(step, "changes"));
-    if (json_get_bool(step, "overlapped"))
-        buffer_add_text(&counts, counts.size > 0 ? " overlapped" : "overlapped");
-    AUTO_BUFFER struct buffer subject = {0};
-    view_add_subject(&subject, step);
-
-    table_add(table, STYLE_PLAIN, "%" PRId64, json_get_integer(step, "seq"));
-    if (log_has_clock(view))
-        table_add(table, STYLE_DIM, "%s", view_time(view_text(step, "started_at"), "%T").text);
-    table_add(table, STYLE_NAME, "%s", view_text(step, "branch"));
-    const char *kind = view_text(step, "kind");
-    const char *role = text_equal(kind, "trial") ? view_text(json_object_get(step, "labels"), "role") : "";
-    table_add(table, is_command ? STYLE_PLAIN : STYLE_WARNING, "%s%s%.16s%s", kind, role[0] ? ": " : "", role,
-              json_get_bool(step, "background") ? ", background" : "");
-    table_add(table, verdict.style, "%s", verdict.text);
-    table_add(table, STYLE_PLAIN, "%s", is_command ? duration_of(step, "wall_seconds").text : "");
-    table_add(table, STYLE_PLAIN, "%s", buffer_text(&counts));
-    table_add(table, is_command ? STYLE_PLAIN : STYLE_DIM, "%s", buffer_text(&subject));
-}
-
-void view_end_log(struct view *view, UNUSED const json_t *result)
-{
-    if (view->items == 0)
-        console_line(view->out, STYLE_PLAIN, "No steps.");
-}
-
-void view_show_blame_row(struct view *view, const json_t *step)
-{
-    struct table *table = &view->table;
-    if (view->items == 0) {
-        add_step_columns(view);
-        table_add_column(table, "CHANGE", 0);
-        table_add_column(table, "PATH", TABLE_ELASTIC);
-        table_add_column(table, "COMMAND", TABLE_ELASTIC);
-    }
-    bool is_command = json_has(step, "command");
-    AUTO_BUFFER struct buffer path = {0};
-    view_add_path(&path, step, "path");
-    AUTO_BUFFER struct buffer command = {0};
-    if (is_command)
-        view_add_subject(&command, step);
-
-    table_add(table, STYLE_PLAIN, "%" PRId64, json_get_integer(step, "seq"));
-    if (log_has_clock(view))
-        table_add(table, STYLE_DIM, "%s", view_time(view_text(step, "started_at"), "%T").text);
-    table_add(table, STYLE_NAME, "%s", view_text(step, "branch"));
-    table_add(table, is_command ? STYLE_PLAIN : STYLE_WARNING, "%s", view_text(step, "kind"));
-    table_add(table, view_change_style(step), "%s", view_text(step, "change"));
-    table_add(table, STYLE_PLAIN, "%s", buffer_text(&path));
-    table_add(table, STYLE_PLAIN, "%s", buffer_text(&command));
-}
-
-void view_end_blame(struct view *view, UNUSED const json_t *result)
-{
-    if (view->items == 0)
-        console_line(view->out, STYLE_PLAIN, "No step changed %s. Paths start at the top of the workspace.",
-                     view_param(view, "path"));
 }
 
 static void show_lines(struct view *view, const char *text, size_t size)
@@ -220,35 +118,35 @@ static void show_resources(struct view *view, const json_t *step)
         return;
     if (json_has(step, "wall_seconds")) {
         view_label(view, "took");
-        console_print(view->out, STYLE_PLAIN, "%s", duration_of(step, "wall_seconds").text);
+        console_print(view->out, STYLE_PLAIN, "%s", view_duration(step, "wall_seconds").text);
         if (json_has(step, "cpu_seconds"))
-            console_print(view->out, STYLE_PLAIN, ", %s of CPU", duration_of(step, "cpu_seconds").text);
+            console_print(view->out, STYLE_PLAIN, ", %s of CPU", view_duration(step, "cpu_seconds").text);
         if (json_get_integer(step, "max_rss_bytes") > 0)
             console_print(view->out, STYLE_PLAIN, ", %s of memory at most",
-                          units_format_size((uint64_t)json_get_integer(step, "max_rss_bytes")).text);
+                          view_size(step, "max_rss_bytes").text);
         console_end_line(view->out);
     }
     if (!json_has(limits, "effective_timeout"))
         return;
     const char *bound = view_text(limits, "bound_by");
     view_label(view, "time limit");
-    console_print(view->out, STYLE_PLAIN, "%s", duration_of(limits, "effective_timeout").text);
+    console_print(view->out, STYLE_PLAIN, "%s", view_duration(limits, "effective_timeout").text);
     if (bound[0])
         console_print(view->out, STYLE_PLAIN, ", set by the %s",
                       text_equal(bound, "command_limit") ? "command limit" : bound);
     if (json_has(limits, "remaining_at_start") && !text_equal(bound, "deadline"))
         console_print(view->out, STYLE_PLAIN, " (the task had %s left)",
-                      duration_of(limits, "remaining_at_start").text);
+                      view_duration(limits, "remaining_at_start").text);
     console_end_line(view->out);
     view_show_limits(view, limits);
 }
 
 static void show_setting(struct view *view, const json_t *step)
 {
-    view_path_field(view, "directory", step, "cwd");
+    view_exact_field(view, "directory", step, "cwd");
     view_list_field(view, "env", json_object_get(step, "env"));
     view_list_field(view, "labels", json_object_get(step, "labels"));
-    view_path_field(view, "lease", step, "lease");
+    view_exact_field(view, "lease", step, "lease");
     if (json_has(step, "overlay"))
         view_field(view, "overlay", STYLE_PLAIN, "tree %.*s", VIEW_HASH_DIGITS, view_text(step, "overlay"));
     JSON_EACH(mount, json_object_get(step, "mounts"))
@@ -266,6 +164,19 @@ static void show_setting(struct view *view, const json_t *step)
                    after[0] ? ", unchanged" : "");
 }
 
+/* Each item's `path`, and in brackets its member `remark`. */
+static void show_paths(struct view *view, const char *title, enum style style, const json_t *items,
+                       const char *remark)
+{
+    JSON_EACH(item, items) {
+        if (item_index == 0)
+            view_heading(view, "%s", title);
+        AUTO_BUFFER struct buffer path = {0};
+        view_add_exact(&path, item, "path");
+        console_line(view->out, style, "  %s (%s)", buffer_text(&path), view_text(item, remark));
+    }
+}
+
 static void show_files(struct view *view, const json_t *step)
 {
     const json_t *changes = json_object_get(step, "changes");
@@ -273,20 +184,9 @@ static void show_files(struct view *view, const json_t *step)
         view_heading(view, "Changes (%zu)", json_array_size(changes));
         view_changes(view, changes, SIZE_MAX);
     }
-    JSON_EACH(file, json_object_get(step, "secrets_in_files")) {
-        if (file_index == 0)
-            view_heading(view, "Files that hold a secret");
-        AUTO_BUFFER struct buffer path = {0};
-        view_add_path(&path, file, "path");
-        console_line(view->out, STYLE_WARNING, "  %s (%s)", buffer_text(&path), view_text(file, "secret"));
-    }
-    JSON_EACH(skipped, json_object_get(step, "skipped")) {
-        if (skipped_index == 0)
-            view_heading(view, "Not captured");
-        AUTO_BUFFER struct buffer path = {0};
-        view_add_path(&path, skipped, "path");
-        console_line(view->out, STYLE_PLAIN, "  %s (%s)", buffer_text(&path), view_text(skipped, "reason"));
-    }
+    show_paths(view, "Files that hold a secret", STYLE_WARNING, json_object_get(step, "secrets_in_files"),
+               "secret");
+    show_paths(view, "Not captured", STYLE_PLAIN, json_object_get(step, "skipped"), "reason");
 }
 
 static void show_stream(struct view *view, const json_t *step, const char *name, const char *title)
@@ -295,7 +195,7 @@ static void show_stream(struct view *view, const json_t *step, const char *name,
     const json_t *text = json_object_get(stream, "text");
     if (json_string_length(text) == 0)
         return;
-    view_heading(view, "%s (%s)", title, units_format_size((uint64_t)json_get_integer(stream, "bytes")).text);
+    view_heading(view, "%s (%s)", title, view_size(stream, "bytes").text);
     show_lines(view, json_string_value(text), json_string_length(text));
     if (json_get_bool(stream, "truncated"))
         console_line(view->out, STYLE_DIM, "For all that is stored: tasktrail output %s %" PRId64 "%s",
@@ -309,8 +209,8 @@ static void show_origin(struct view *view, const json_t *step)
         return;
     view_field(view, "origin", STYLE_WARNING, VIEW_IMPORTED);
     if (!json_has(step, "command"))
-        view_path_field(view, "sha256", step, "command_sha256");
-    view_path_field(view, "in shell", step, "lasting_shell");
+        view_exact_field(view, "sha256", step, "command_sha256");
+    view_exact_field(view, "in shell", step, "lasting_shell");
     if (json_has(step, "unsupported"))
         view_field(view, "no replay", STYLE_WARNING, "%s", view_text(step, "unsupported"));
 }
@@ -345,9 +245,9 @@ void view_show_step(struct view *view, const json_t *step)
     console_print(view->out, STYLE_PLAIN, ": %s%s on ",
                   json_get_bool(step, "background") ? "background " : "", view_text(step, "kind"));
     console_line(view->out, STYLE_NAME, "%s", view_text(step, "branch"));
-    view_path_field(view, json_has(step, "command") ? "copy of" : "restored", step, "rev");
-    view_path_field(view, "candidate", step, "source");
-    view_path_field(view, "path", step, "path");
+    view_exact_field(view, json_has(step, "command") ? "copy of" : "restored", step, "rev");
+    view_exact_field(view, "candidate", step, "source");
+    view_exact_field(view, "path", step, "path");
     show_origin(view, step);
     show_result(view, step);
     if (json_get_bool(step, "overlapped"))
@@ -358,7 +258,7 @@ void view_show_step(struct view *view, const json_t *step)
     show_edit(view, json_object_get(step, "edit"));
     if (json_has(step, "command")) {
         AUTO_BUFFER struct buffer command = {0};
-        view_add_path(&command, step, "command");
+        view_add_exact(&command, step, "command");
         view_heading(view, "Command");
         show_lines(view, command.data, command.size);
     }

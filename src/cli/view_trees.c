@@ -24,7 +24,7 @@ void view_show_branch(struct view *view, const json_t *result)
     console_print(view->out, STYLE_NAME, "%s", view_text(result, "name"));
     console_line(view->out, STYLE_PLAIN, " from %s (tree %.*s)", from[0] ? from : "base", VIEW_HASH_DIGITS,
                  view_text(result, "tree"));
-    view_path_field(view, "path", result, "path");
+    view_exact_field(view, "path", result, "path");
 }
 
 /* Ends the line that says what was done, and lists what that changed. */
