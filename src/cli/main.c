@@ -186,8 +186,7 @@ static int run(struct program *program, char *const *words, struct tt_error *err
     return run_request(program, error);
 }
 
-/* Reports the failure, and returns the status to exit with. */
-static int fail(struct program *program, const struct tt_error *failure)
+static void report_failure(struct program *program, const struct tt_error *failure)
 {
     const struct arguments *arguments = &program->arguments;
     struct console *out = &program->consoles.out;
@@ -208,7 +207,10 @@ static int fail(struct program *program, const struct tt_error *failure)
         console_note(err, STYLE_BAD, "%s", failure->message);
     if (unsaid && err->failure == ENOMEM)
         console_last_words(err, "tasktrail: ", failure, "\n");
+}
 
+static int status_of_failure(const struct arguments *arguments)
+{
     if (arguments->op && arguments->op->cancellable && signals_received())
         return STATUS_SIGNAL_BASE + signals_received();
     if (!arguments->op || !arguments->op->runs_command)
@@ -223,5 +225,8 @@ int main(int argc, char **argv)
     struct program program = {.consoles = {console_open(STDOUT_FILENO), console_open(STDERR_FILENO)}};
     program.writer.out = console_raw_sink(&program.consoles.out);
     struct tt_error error = {0};
-    return run(&program, argv + (argc > 0), &error) < 0 ? fail(&program, &error) : program.status;
+    if (run(&program, argv + (argc > 0), &error) >= 0)
+        return program.status;
+    report_failure(&program, &error);
+    return status_of_failure(&program.arguments);
 }

@@ -12,7 +12,7 @@ enum {
     PADDED_WIDTH_MAX = 100, /* off a terminal, a longer cell pushes its own row aside, not all of them */
 };
 
-size_t table_column_count(const struct table *table)
+static size_t column_count(const struct table *table)
 {
     return table->columns.size / sizeof(struct table_column);
 }
@@ -42,7 +42,7 @@ void table_add_column(struct table *table, const char *title, unsigned traits)
 
 void table_align_right(struct table *table, size_t column)
 {
-    if (column < table_column_count(table))
+    if (column < column_count(table))
         column_at(table, column)->right = true;
 }
 
@@ -107,7 +107,7 @@ static size_t print_cell(struct console *console, const struct table_column *col
 
 static void print_held(struct table *table)
 {
-    size_t count = table_column_count(table);
+    size_t count = column_count(table);
     if (table->cells.failed || table->columns.failed) {
         table->console->failure = ENOMEM;
         return;
@@ -135,7 +135,7 @@ static void print_held(struct table *table)
 void table_add_bytes(struct table *table, enum style style, const char *bytes, size_t size)
 {
     hold_cell(table, style, bytes, size);
-    size_t count = table_column_count(table);
+    size_t count = column_count(table);
     if (count == 0 || table->cell_count % count != 0)
         return;
     table->rows++;

@@ -27,7 +27,6 @@ enum table_trait {
 
 /* Add all columns first. Either each has a title or none has. */
 void table_add_column(struct table *table, const char *title, unsigned traits);
-size_t table_column_count(const struct table *table);
 void table_align_right(struct table *table, size_t column);
 
 /* Cells fill the rows from left to right. */
