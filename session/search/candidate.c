@@ -155,8 +155,8 @@ int candidate_judge(struct search *search, struct candidate *candidate, struct t
     if (has_passed(candidate, JUDGE_CHECK) && search->plan->judges[JUDGE_SCORE].command)
         TRY(run_trial(search, candidate, JUDGE_SCORE, "scoring", error));
     if (has_passed(candidate, JUDGE_SCORE)) {
-        int found = score_read(search->session, json_get_integer(candidate->steps[JUDGE_SCORE], "seq"),
-                               &candidate->score, error);
+        int found = search_read_score(search->session, json_get_integer(candidate->steps[JUDGE_SCORE], "seq"),
+                                      &candidate->score, error);
         TRY(found);
         candidate->has_score = found > 0;
     }

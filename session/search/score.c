@@ -41,7 +41,7 @@ static int read_bytes(void *context, const void *bytes, size_t size)
     return 0;
 }
 
-int score_read(struct tt_session *session, int64_t seq, double *out, struct tt_error *error)
+int search_read_score(struct tt_session *session, int64_t seq, double *out, struct tt_error *error)
 {
     struct reader reader = {.locale = newlocale(LC_ALL_MASK, "C", (locale_t)0), .last = NAN};
     TRY(allocated(reader.locale, error));
