@@ -10,8 +10,7 @@
 #include "base/units.h"
 
 enum {
-    STREAM_BLOCK_BYTES = 128 * 1024,
-    OPEN_RETRIES = 64
+    STREAM_BLOCK_BYTES = 128 * 1024
 };
 
 /* A negative `offset` means the descriptor's own position. */
@@ -111,20 +110,6 @@ int fs_read_file(int dir_fd, const char *path, size_t most, struct buffer *out, 
 int fs_open_folder(int dir_fd, const char *name)
 {
     return openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-}
-
-int fs_open_beneath(int dir_fd, const char *path, int flags)
-{
-    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC),
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
-    int fd = -1;
-    /* EAGAIN: a rename somewhere kept the kernel from vouching for a "..". */
-    for (int tries = 0; tries < OPEN_RETRIES; tries++) {
-        fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof how);
-        if (fd >= 0 || (errno != EAGAIN && errno != EINTR))
-            break;
-    }
-    return fd;
 }
 
 int fs_open_without_links(const char *path)

@@ -21,8 +21,6 @@ int fs_read_file(int dir_fd, const char *path, size_t most, struct buffer *out, 
 
 /* Opens one folder by name, never through a link in its last part. */
 int fs_open_folder(int dir_fd, const char *name);
-/* Opens a path that cannot leave `dir_fd`, by ".." or by a link: that gives EXDEV. */
-int fs_open_beneath(int dir_fd, const char *path, int flags);
 /* Opens a path with O_PATH; a link anywhere in it gives ELOOP. */
 int fs_open_without_links(const char *path);
 

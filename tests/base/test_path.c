@@ -84,22 +84,6 @@ static void programs_are_found_only_in_absolute_folders(UNUSED void **state)
     assert_null(path_find_program("tool", NULL));
 }
 
-static void opening_beneath_never_leaves_the_folder(UNUSED void **state)
-{
-    assert_int_equal(mkdir("top", 0755), 0);
-    write_text("outside", "");
-    write_text("top/inside", "");
-    assert_int_equal(symlink("../outside", "top/out"), 0);
-    assert_int_equal(symlink("inside", "top/in"), 0);
-    AUTO_CLOSE int top = fs_open_folder(AT_FDCWD, "top");
-    AUTO_CLOSE int inside = fs_open_beneath(top, "in", O_RDONLY);
-    assert_true(inside >= 0);
-    for (const char *const *path = STRINGS("../outside", "out", "/dev/null"); *path; path++) {
-        assert_int_equal(fs_open_beneath(top, *path, O_RDONLY), -1);
-        assert_int_equal(errno, EXDEV);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -110,7 +94,6 @@ int main(void)
         TEST_IN_FOLDER(resolving_follows_links_and_allows_a_missing_end),
         TEST_IN_FOLDER(a_loop_of_links_is_an_error),
         TEST_IN_FOLDER(programs_are_found_only_in_absolute_folders),
-        TEST_IN_FOLDER(opening_beneath_never_leaves_the_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
