@@ -249,8 +249,8 @@ static int commit(struct archive *archive, struct tt_error *error)
     return 0;
 }
 
-/* Returns 1 if no one else holds the pack. It goes on from the file's end, after whatever a crash left there.
- */
+/* Returns 1 if no one else holds the pack. It goes on from the file's end,
+ * after whatever a crash left there. */
 static int try_pack(struct archive *archive, int64_t pack, bool create, struct tt_error *error)
 {
     int flags = O_WRONLY | O_CLOEXEC | (create ? O_CREAT | O_EXCL : 0);

@@ -111,8 +111,8 @@ static int build(const char *path, int dir_fd, struct tt_error *error)
     TRY(fill_from_packs(file, dir_fd, error));
     (void)unlinkat(dir_fd, "new.db-wal", 0);
     (void)unlinkat(dir_fd, "new.db-shm", 0);
-    /* Nothing else makes these names durable: the archive's own, and that of a pack whose writer was killed.
-     */
+    /* Nothing else makes these names durable: the archive's own,
+     * and that of a pack whose writer was killed. */
     TRY(fs_sync_folder(dir_fd, "..", error));
     TRY(fs_sync_folder(dir_fd, "packs", error));
     if (renameat(dir_fd, "new.db", dir_fd, "index.db") < 0)

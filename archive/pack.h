@@ -40,8 +40,8 @@ void codec_clear(struct codec *codec);
 /* Leaves the object's record in codec->record. */
 int pack_encode(struct codec *codec, struct digest id, const void *bytes, size_t size,
                 struct tt_error *error);
-/* Appends the object in codec->record to `out`. TT_DAMAGED unless the record is sound and its hash is `id`.
- */
+/* Appends the object in codec->record to `out`. TT_DAMAGED unless the record is sound and its
+ * hash is `id`. */
 int pack_decode(struct codec *codec, struct digest id, struct buffer *out, struct tt_error *error);
 /* Reads a record into codec->record. */
 int pack_read(struct codec *codec, int fd, struct location location, struct tt_error *error);

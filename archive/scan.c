@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/fs.h"
 
-/* The file never leaves this machine, so it holds the structs as they are in memory, and then their SHA-256.
- */
+/* The file never leaves this machine, so it holds the structs as they are in memory,
+ * and then their SHA-256. */
 struct saved_header {
     char tag[16];
     uint64_t generation;

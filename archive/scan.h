@@ -25,8 +25,8 @@ enum omission {
 
 const char *omission_reason(enum omission omission);
 
-/* With the entry's own size and mtime, this tells whether it has changed. A ctime of 0 vouches for nothing.
- */
+/* With the entry's own size and mtime, this tells whether it has changed.
+ * A ctime of 0 vouches for nothing. */
 struct stamp {
     uint64_t inode;
     int64_t ctime_ns;
@@ -58,8 +58,8 @@ struct scan {
 void scan_free(struct scan *scan);
 void scan_folder_free(struct scan_folder *folder);
 
-/* For writing a tree out: one folder's entries, with no stamps yet. `out` must be freed also after a failure.
- */
+/* For writing a tree out: one folder's entries, with no stamps yet.
+ * `out` must be freed also after a failure. */
 int scan_folder_from_tree(struct archive *archive, struct snapshot snapshot, int depth,
                           struct scan_folder **out, struct tt_error *error);
 /* Once it is written, and before anyone else can touch it: keeps the stamps that can be trusted. */

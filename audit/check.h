@@ -8,8 +8,8 @@ struct check_listener {
     /* `session` is NULL for the store as a whole, and `seq` is 0 if no step is known. */
     int (*on_problem)(void *context, const char *session, int64_t seq, const char *message,
                       struct tt_error *error);
-    /* Called for each session that was checked, with its row of audit_session_find and its number of events.
-     */
+    /* Called for each session that was checked, with its row of audit_session_find and its
+     * number of events. */
     int (*on_session)(void *context, const json_t *session, int64_t events, struct tt_error *error);
     void *context;
 };

@@ -23,8 +23,8 @@ typedef void (*broker_fn)(void *context, const struct broker_request *request, s
 /* Listens in the scratch folder, in place of whatever a command left under the socket's name. */
 int broker_start(const char *scratch, broker_fn on_request, void *context, struct broker **out,
                  struct tt_error *error);
-/* Removes the socket. When it returns, every request has been given to `on_request`, and that has returned.
- */
+/* Removes the socket. When it returns, every request has been given to `on_request`,
+ * and that has returned. */
 void broker_stop(struct broker *broker);
 DEFINE_CLEANUP(struct broker *, broker_stop)
 

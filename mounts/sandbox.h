@@ -66,8 +66,8 @@ int sandbox_run(struct sandbox *sandbox, const struct sandbox_command *command,
 /* Whether one that has not been used is still there to be. */
 bool sandbox_is_waiting(const struct sandbox *sandbox);
 
-/* Spends the sandbox on an empty bash command. TT_SANDBOX, with the cause and the remedy, unless that works.
- */
+/* Spends the sandbox on an empty bash command. TT_SANDBOX, with the cause and the remedy,
+ * unless that works. */
 int sandbox_probe(struct sandbox *sandbox, struct tt_error *error);
 
 /* Ends it, used or not, and reaps it. */

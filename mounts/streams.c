@@ -91,8 +91,8 @@ static int deliver(struct streams *streams, int number, const struct sandbox_wat
         cleanup_close(&streams->ours[number]);
         return got == 0 ? 0 : error_errno(error, "cannot read the command's output");
     }
-    /* Only a busy pipe grows, since all the pipes of a user share one allowance. A refusal only costs speed.
-     */
+    /* Only a busy pipe grows, since all the pipes of a user share one allowance.
+     * A refusal only costs speed. */
     if (got >= BUSY_READ_BYTES && !streams->enlarged[number]) {
         (void)fcntl(streams->ours[number], F_SETPIPE_SZ, LARGE_PIPE_BYTES);
         streams->enlarged[number] = true;

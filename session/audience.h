@@ -16,8 +16,8 @@ struct audience {
     struct courier *courier; /* set meanwhile */
 };
 
-/* Returns once `perform` has, and the callbacks have had everything. What waits for them is kept in `folder`.
- */
+/* Returns once `perform` has, and the callbacks have had everything.
+ * What waits for them is kept in `folder`. */
 int audience_attend(struct audience *audience, const char *folder, struct tt_error *error);
 
 /* The rest is for `perform`. */

@@ -71,8 +71,8 @@ const char *branch_workdir(const struct branch *branch)
 int branch_open_root(const struct branch *branch, struct tt_error *error)
 {
     const char *path = branch->paths.work;
-    /* The root's own mode is no part of a tree, and a command that takes it away must not wedge the session.
-     */
+    /* The root's own mode is no part of a tree, and a command that takes it away must not
+     * wedge the session. */
     const mode_t needed = S_IRUSR | S_IXUSR;
     struct stat status;
     if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && (status.st_mode & needed) != needed)

@@ -28,8 +28,8 @@ struct handler_result {
     const char *cut_short; /* why it did not finish, or NULL */
 };
 
-/* Whatever goes wrong is told in the result. A program that is cut short is killed, with its process group.
- */
+/* Whatever goes wrong is told in the result. A program that is cut short is killed,
+ * with its process group. */
 void handler_run(const struct handler *handler, const char *const *argv, struct handler_watch watch,
                  struct handler_result *out);
 void handler_result_free(struct handler_result *result);

@@ -35,8 +35,8 @@ static bool holds(const char *folder, const char *name)
     return path && access(path, F_OK) == 0;
 }
 
-/* A toolchain needs what is beside its "bin" too; but a home, or ~/.local, holds far more than a toolchain.
- */
+/* A toolchain needs what is beside its "bin" too; but a home, or ~/.local,
+ * holds far more than a toolchain. */
 static char *installation_of(const char *program)
 {
     AUTO_FREE char *folder = path_parent(program);

@@ -5,8 +5,8 @@
 #include "session/session.h"
 
 /* Reads all of it into a nameless file in the store, so that a slow source holds no lock and a command never
- * gets a descriptor of the host's. Returns that file's descriptor, at its start. `option` names it in errors.
- */
+ * gets a descriptor of the host's. Returns that file's descriptor, at its start.
+ * `option` names it in errors. */
 int input_stage(struct tt_store *store, const tt_input *input, const char *option, struct tt_error *error);
 
 /* The same for bytes that are in the archive. */

@@ -61,8 +61,8 @@ static int give(struct call *call, const char *name, tt_value **out, struct tt_e
     return api_give(described, out, error);
 }
 
-/* Absolute, since later commands may be run from anywhere. Its last name stays, as a link's name can matter.
- */
+/* Absolute, since later commands may be run from anywhere. Its last name stays,
+ * as a link's name can matter. */
 static int find_handler(const char *given, char **out, struct tt_error *error)
 {
     if (!strchr(given, '/') && (*out = path_find_program(given, getenv("PATH"))))

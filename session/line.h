@@ -12,8 +12,8 @@ bool line_holds(const json_t *line, const char *branch, int64_t n);
 /* The same for a record of audit_step. A trial never is. */
 bool line_holds_step(const json_t *line, const json_t *record);
 
-/* These pass anything for a handle that is not confined. Their errors do not say what exists beyond the line.
- */
+/* These pass anything for a handle that is not confined. Their errors do not say what exists
+ * beyond the line. */
 int line_admit_branch(const struct tt_session *session, const char **branch, struct tt_error *error);
 int line_admit_step(struct call *call, int64_t seq, struct tt_error *error);
 /* All branches share the names of checkpoints. If a confined handle asks for one that is in use beyond its

@@ -10,8 +10,8 @@
 int secrets_read(const struct tt_session *session, bool required, struct secrets *out,
                  struct tt_error *error);
 
-/* Refuses a frozen policy whose variables (`env`, all of them) or labels would put a secret into the trail.
- */
+/* Refuses a frozen policy whose variables (`env`, all of them) or labels would put a secret
+ * into the trail. */
 int secrets_refuse_stored(const json_t *policy, const json_t *env, struct tt_error *error);
 
 /* Sets a step_end event's `secrets_in_files`, if any changed file holds a secret, or has one in its path. */

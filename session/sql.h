@@ -1,6 +1,6 @@
 /* The caller's own SQL. While a statement runs, its snapshot keeps the trail's write-ahead log from starting
- * again. So it runs ahead of its reader, and is ended if it has had to wait until that log has grown large.
- */
+ * again. So it runs ahead of its reader, and is ended if it has had to wait until that log has
+ * grown large. */
 #pragma once
 
 #include "session/api.h"

@@ -38,8 +38,8 @@ int step_finish(struct step *step, struct tt_error *error);
 /* Commits the start and the end at once, for what is over already: from the head to `after`. */
 int step_record_whole(struct step *step, struct snapshot after, struct tt_error *error);
 
-/* Captures the branch, and records an `outside` step if that differs from its head. Needs the archive held.
- */
+/* Captures the branch, and records an `outside` step if that differs from its head.
+ * Needs the archive held. */
 int step_record_outside(struct branch *branch, struct tt_error *error);
 /* The same at `close`. Of a folder that is about to go, it also captures what only its mode hides. */
 int step_record_last(struct branch *branch, struct tt_error *error);

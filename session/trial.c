@@ -168,8 +168,8 @@ static int fill_copy(struct branch *copy, const char *twin, struct tt_error *err
     if (!take_from_shelf(copy) || mend_copy(copy, NULL) < 0)
         TRY(make_copy(copy, twin, error));
     TRY(git_refuse_shared(copy, error));
-    /* An older cache that stays vouches only for files that have not been touched since, so it is safe too.
-     */
+    /* An older cache that stays vouches only for files that have not been touched since,
+     * so it is safe too. */
     scan_save(&copy->scan, copy->paths.cache);
     return 0;
 }

@@ -69,8 +69,8 @@ void unfinished_tidy(struct branch *branch, const json_t *record)
         remove_from_tree(root_fd, branch->scan.root, name.text);
 }
 
-/* A restore also writes main's .git if there was none. Once a part of it is there, only --with-git goes on.
- */
+/* A restore also writes main's .git if there was none. Once a part of it is there,
+ * only --with-git goes on. */
 static bool changes_git(const struct branch *branch, const json_t *record)
 {
     struct snapshot before;

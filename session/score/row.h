@@ -23,15 +23,14 @@ struct row {
     json_t *reason; /* why it is not ok */
     int64_t seq;    /* of its step; 0 if it has none */
 
-    /* For its runner, unless it is an arg_error. They share nothing with the spec, so a thread can have them.
-     */
+    /* For its runner, unless it is an arg_error. They share nothing with the spec,
+     * so a thread can have them. */
     char *input;
     struct strlist env;
 };
 
 /* Checks the latest line against the spec. A line that does not fit is no failure: its class is
- * ROW_ARG_ERROR.
- */
+ * ROW_ARG_ERROR. */
 int row_read(const struct lines *lines, const struct spec *spec, struct row *out, struct tt_error *error);
 void row_free(struct row *row);
 

@@ -65,8 +65,8 @@ int agent_run(struct search *search, struct candidate *candidate, struct tt_erro
 
 /* ---- score.c ---- */
 
-/* Reads the last line of a step's stdout that is just a number. Returns 1 if there is one and it is finite.
- */
+/* Reads the last line of a step's stdout that is just a number.
+ * Returns 1 if there is one and it is finite. */
 int search_read_score(struct tt_session *session, int64_t seq, double *out, struct tt_error *error);
 
 /* ---- schedule.c ---- */

@@ -36,8 +36,8 @@ static bool log_has_changed(struct database *database)
 }
 
 /* SQLite's own handler soon sleeps 100 ms at a time, during which busier writers starve this one. The limit
- * is for a holder that has stopped: a long transaction keeps spilling pages into the log, and is waited out.
- */
+ * is for a holder that has stopped: a long transaction keeps spilling pages into the log,
+ * and is waited out. */
 static int wait_while_busy(void *context, int tries)
 {
     struct database *database = context;
@@ -150,8 +150,8 @@ static int migrate(struct database *database, const struct database_schema *sche
     return is_upgrade ? run_script(database, "PRAGMA wal_checkpoint(FULL)", error) : 0;
 }
 
-/* Whether closing, if this is the last connection, empties the write-ahead log into the file and deletes it.
- */
+/* Whether closing, if this is the last connection, empties the write-ahead log into the file
+ * and deletes it. */
 static void set_tidy_on_close(sqlite3 *handle, bool tidy)
 {
     sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !tidy, NULL);

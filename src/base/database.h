@@ -1,5 +1,5 @@
-/* A SQLite connection with cached statements, migrations and errors that name the file. One thread at a time.
- */
+/* A SQLite connection with cached statements, migrations and errors that name the file.
+ * One thread at a time. */
 #pragma once
 
 #include <sqlite3.h>

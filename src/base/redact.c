@@ -42,8 +42,8 @@ static size_t undecided_from(const struct redactor *redactor, size_t from)
     return earliest;
 }
 
-/* The secret that occurs first from `from` on, the longest if several do. `next` remembers each one's place.
- */
+/* The secret that occurs first from `from` on, the longest if several do.
+ * `next` remembers each one's place. */
 static size_t first_secret(const struct redactor *redactor, size_t from, size_t *next)
 {
     const struct buffer *held = &redactor->held;

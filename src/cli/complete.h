@@ -1,5 +1,5 @@
-/* Shell completion, from the table of operations and the store's views. The scripts in completion/ call it.
- */
+/* Shell completion, from the table of operations and the store's views.
+ * The scripts in completion/ call it. */
 #pragma once
 
 #include "cli/console.h"

@@ -163,8 +163,8 @@ typedef struct tt_grep_options {
 } tt_grep_options;
 
 /* Gives {session, seq, where, text, line, branch} for each line that matches, in commands, output and notes.
- * For a note, `seq` is null and `note` is its number. A very long line is cut to the part around the match.
- */
+ * For a note, `seq` is null and `note` is its number. A very long line is cut to the part
+ * around the match. */
 int tt_store_grep(tt_store *store, const char *pattern, const tt_grep_options *options, tt_item_fn on_match,
                   void *context, tt_error *error);
 

@@ -443,8 +443,8 @@ int peer_serve(const struct rpc_service *service, int in_fd, int out_fd, const t
     return starved ? error_no_memory(error) : 0;
 }
 
-/* Otherwise a child process, or a parameter such as "/dev/stdout", could read requests or garble responses.
- */
+/* Otherwise a child process, or a parameter such as "/dev/stdout",
+ * could read requests or garble responses. */
 int peer_serve_stdio(const struct rpc_service *service, const tt_cancel *stop, struct tt_error *error)
 {
     AUTO_CLOSE int in_fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);

@@ -43,8 +43,8 @@ struct rpc_service {
 };
 
 /* Serves until the client has gone or `stop` is requested, cancels what is still running, and waits for that.
- * The end of the client's input alone leaves its requests a second to finish. The descriptors are borrowed.
- */
+ * The end of the client's input alone leaves its requests a second to finish.
+ * The descriptors are borrowed. */
 int peer_serve(const struct rpc_service *service, int in_fd, int out_fd, const tt_cancel *stop,
                struct tt_error *error);
 

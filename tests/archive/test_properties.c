@@ -13,8 +13,8 @@ enum {
     LATER_EDITS = 40,
 };
 
-/* Two trees, and the second is in "source". They are related for an even seed, and strangers for an odd one.
- */
+/* Two trees, and the second is in "source". They are related for an even seed,
+ * and strangers for an odd one. */
 struct pair {
     struct snapshot snapshots[2];
     struct listing *listings[2];

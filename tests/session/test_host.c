@@ -1,5 +1,5 @@
-/* The library as a guest in someone's process. Each test tours it in a child that was set up in an odd way.
- */
+/* The library as a guest in someone's process. Each test tours it in a child that was set up
+ * in an odd way. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>

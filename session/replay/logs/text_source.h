@@ -1,5 +1,5 @@
-/* A file as UTF-8 text, a piece at a time: unpacked if it is gzip, and converted if it is UTF-16 or UTF-32.
- */
+/* A file as UTF-8 text, a piece at a time: unpacked if it is gzip,
+ * and converted if it is UTF-16 or UTF-32. */
 #pragma once
 
 #include "base/buffer.h"
