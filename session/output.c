@@ -108,9 +108,7 @@ static int add_both_ends(struct archive *archive, const json_t *stream, struct b
     TRY(content_read(archive, content, 0, LESSER(kept_head, TEXT_END_BYTES), buffer_sink(text), error));
     TRY(content_read(archive, content, content.size - tail_size, tail_size, buffer_sink(&tail), error));
     buffer_truncate(text, text->size - utf8_unfinished_end(buffer_text(text), text->size));
-    size_t skip = 0;
-    while (skip < LESSER(tail.size, 3) && ((unsigned char)tail.data[skip] & 0xc0) == 0x80)
-        skip++;
+    size_t skip = utf8_orphaned_start(buffer_text(&tail), tail.size);
     spool_add_marker(text, bytes - text->size - (tail.size - skip));
     buffer_add(text, buffer_text(&tail) + skip, tail.size - skip);
     return buffer_check(text, error);

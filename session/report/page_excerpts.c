@@ -53,9 +53,7 @@ static int read_excerpt(struct archive *archive, struct content content, uint64_
     TRY(content_read(archive, content, 0, size / 2, buffer_sink(&start), error));
     TRY(content_read(archive, content, content.size - size / 2, size / 2, buffer_sink(&end), error));
     size_t start_size = start.size - utf8_unfinished_end(buffer_text(&start), start.size);
-    size_t skip = 0;
-    while (skip < LESSER(end.size, 3) && ((unsigned char)end.data[skip] & 0xc0) == 0x80)
-        skip++;
+    size_t skip = utf8_orphaned_start(buffer_text(&end), end.size);
     uint64_t omitted = GREATER(whole_bytes, content.size) - start_size - (end.size - skip);
     return json_merge(out,
                       json_pack("{so sI so}", "text", json_lossy(buffer_text(&start), start_size), "omitted",

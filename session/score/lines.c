@@ -114,19 +114,6 @@ static void skip_unit(struct lines *lines)
     lines->position += LESSER(lines->unit_bytes, bytes_waiting(lines));
 }
 
-static void add_character(struct buffer *out, uint32_t character)
-{
-    static const unsigned char leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-    if (character > 0x10ffff || (character >= 0xd800 && character <= 0xdfff)) {
-        buffer_add_char(out, (char)NOT_UTF8);
-        return;
-    }
-    int tail = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    buffer_add_char(out, (char)(leads[tail] | character >> (6 * tail)));
-    while (tail-- > 0)
-        buffer_add_char(out, (char)(0x80 | (character >> (6 * tail) & 0x3f)));
-}
-
 static int add_unit(struct lines *lines, uint32_t unit, struct tt_error *error)
 {
     if (lines->unit_bytes == 1) {
@@ -141,7 +128,8 @@ static int add_unit(struct lines *lines, uint32_t unit, struct tt_error *error)
             unit = 0x10000 + ((unit & 0x3ff) << 10 | (low & 0x3ff));
         }
     }
-    add_character(&lines->text, unit);
+    if (!text_add_character(&lines->text, unit))
+        buffer_add_char(&lines->text, (char)NOT_UTF8);
     return 0;
 }
 

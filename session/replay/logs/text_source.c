@@ -4,6 +4,7 @@
 
 #include "base/fs.h"
 #include "base/library.h"
+#include "base/text.h"
 
 enum {
     PIECE_BYTES = 64 << 10,
@@ -127,17 +128,6 @@ static uint32_t unit_at(const struct text_source *source, size_t at)
     return unit;
 }
 
-static void add_character(struct buffer *out, uint32_t character)
-{
-    static const unsigned char leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-    if (character > 0x10ffff || (character >= 0xd800 && character <= 0xdfff))
-        character = 0xfffd;
-    int tail = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    buffer_add_char(out, (char)(leads[tail] | character >> (6 * tail)));
-    while (tail-- > 0)
-        buffer_add_char(out, (char)(0x80 | (character >> (6 * tail) & 0x3f)));
-}
-
 /* Returns how many bytes it used: all but a character that is not yet whole. */
 static size_t convert(const struct text_source *source, struct buffer *out)
 {
@@ -158,7 +148,8 @@ static size_t convert(const struct text_source *source, struct buffer *out)
                 at += width;
             }
         }
-        add_character(out, unit);
+        if (!text_add_character(out, unit))
+            (void)text_add_character(out, 0xfffd);
     }
     return at;
 }
