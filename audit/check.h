@@ -15,7 +15,8 @@ struct check_listener {
 };
 
 /* Checks the database file, its schema, the ledger, and one session or (for NULL) all. Damage is reported to
- * the listener and is no failure. TT_NOT_FOUND if nothing knows of the session. */
+ * the listener and is no failure. TT_NOT_FOUND if nothing knows of the session. `error` must not be NULL: the
+ * reports are made in it. */
 int audit_check(struct database *trail, const char *session, const struct check_listener *listener,
                 struct tt_error *error);
 

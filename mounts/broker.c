@@ -189,7 +189,7 @@ static void *serve(void *context)
         serve_once(broker);
     for (int late = 0; late <= BACKLOG && (broker->reading_count > 0 || admit(broker)); late++)
         while (broker->reading_count > 0)
-            advance(broker, 0, "the command has ended");
+            advance(broker, 0, BROKER_COMMAND_ENDED);
     return NULL;
 }
 

@@ -5,6 +5,9 @@
 #include "base/embedded.h"
 #include "mounts/guest/lease_protocol.h"
 
+/* Why a call ends when the broker stops. The trail keeps these words, and a replay goes by them. */
+#define BROKER_COMMAND_ENDED "the command has ended"
+
 struct broker;
 
 struct broker_request {

@@ -10,7 +10,9 @@
 #include "base/clock.h"
 #include "base/pool.h"
 #include "base/process.h"
+#include "mounts/broker.h"
 #include "mounts/guest/lease_protocol.h"
+#include "mounts/guest/shell_status.h"
 #include "mounts/keeper.h"
 
 #define CHECK_INTERVAL_NS (50 * NS_PER_MS)
@@ -18,7 +20,6 @@
 enum {
     /* More than fits, so that a secret which the cut goes through is still found and masked. */
     OUTPUT_MAX_BYTES = 2 * LEASE_REPLY_MAX_BYTES,
-    STATUS_CANNOT_RUN = 127,
     LAST_READS_MAX = 64,
 };
 
@@ -58,7 +59,7 @@ static const char *await(int done_fd, int *output_fd, struct handler_watch watch
         if (watched[1].revents || clock_monotonic_ns() >= check_ns) {
             const char *reason = watch.check(watch.context);
             if (reason || watched[1].revents)
-                return reason ? reason : "the command has ended";
+                return reason ? reason : BROKER_COMMAND_ENDED;
             check_ns = clock_monotonic_ns() + CHECK_INTERVAL_NS;
         }
     }
@@ -199,7 +200,7 @@ void handler_run(const struct handler *handler, const char *const *argv, struct 
 {
     struct tt_error error;
     if ((handler->function ? run_function : run_program)(handler, argv, watch, out, &error) < 0) {
-        out->returncode = STATUS_CANNOT_RUN;
+        out->returncode = SHELL_NOT_FOUND;
         /* A system call's message may name the host's paths, which are not for the command. */
         buffer_printf(&out->output, LEASE_CLIENT_NAME ": the handler could not be run: %s\n",
                       error.os_error ? strerror(error.os_error) : error.message);

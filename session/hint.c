@@ -3,11 +3,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "mounts/builder.h"
+#include "mounts/guest/shell_status.h"
 #include "session/backend.h"
-
-enum {
-    EXIT_NOT_FOUND = 127
-};
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._+-"
 
@@ -117,7 +114,7 @@ static int hint_from(const struct tt_session *session, const char *output, json_
 
 int hint_add(const struct tt_session *session, json_t *step, struct tt_error *error)
 {
-    if (json_get_integer(step, "exit_code") != EXIT_NOT_FOUND)
+    if (json_get_integer(step, "exit_code") != SHELL_NOT_FOUND)
         return 0;
     TRY(hint_from(session, json_get_text(json_object_get(step, "stderr"), "text"), step, error));
     if (json_has(step, "hint"))

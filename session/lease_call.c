@@ -10,6 +10,10 @@
 #include "session/lease.h"
 #include "session/record.h"
 
+/* The trail keeps these words, and a replay goes by them. */
+#define LEASE_EXPIRED "the lease has expired"
+#define CALLER_ENDED "its caller has ended"
+
 #define CUT_MARK "\n[... cut to fit in 1 MiB ...]\n"
 
 /* What one step's refused calls may add to the trail. They cost the command nothing, not even a lease's
@@ -77,7 +81,7 @@ static const char *why_over(const json_t *grant)
 {
     if (json_get_bool(grant, "revoked"))
         return "the lease was revoked";
-    return lease_remaining_ns(grant) == 0 ? "the lease has expired" : NULL;
+    return lease_remaining_ns(grant) == 0 ? LEASE_EXPIRED : NULL;
 }
 
 static int read_grant(struct lease_call *call, json_t **out, struct tt_error *error)
@@ -132,7 +136,7 @@ static const char *check_call(void *context)
     struct lease_call *call = context;
     AUTO_JSON json_t *grant = NULL;
     const char *reason = read_grant(call, &grant, NULL) < 0 ? NULL : why_over(grant);
-    return !reason && broker_caller_has_gone(call->request) ? "its caller has ended" : reason;
+    return !reason && broker_caller_has_gone(call->request) ? CALLER_ENDED : reason;
 }
 
 /* How much of the text fits in a reply, once JSON has escaped it. */
@@ -195,7 +199,7 @@ static int answer_from_record(struct lease_call *call, struct tt_error *error)
         return record_reply(call, reason ? reason : LEASE_NOT_RECORDED, error);
     }
     /* A call that was never answered keeps its command waiting, as it did then. */
-    if (TEXT_IN(reason, "the command has ended", "its caller has ended", "the lease has expired")) {
+    if (TEXT_IN(reason, BROKER_COMMAND_ENDED, CALLER_ENDED, LEASE_EXPIRED)) {
         struct pollfd ended = {call->request->stop_fd, POLLIN};
         while (poll(&ended, 1, 50) <= 0 && !broker_caller_has_gone(call->request))
             continue;

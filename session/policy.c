@@ -83,8 +83,6 @@ static int read_backend(const char *text, UNUSED const char *folder, json_t **ou
     return keep(text, out, error);
 }
 
-#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 static const struct option options[] = {
     {{"deadline", TT_OPTION_DURATION, "T", "Time shared by all commands, counted from open (default: none)"},
      read_duration},
@@ -93,11 +91,11 @@ static const struct option options[] = {
      "1800"},
     {{"environment", TT_OPTION_TEXT, "MODE",
       "command-private: a new /tmp and HOME for each command (default); task-private: both last until close",
-      .choices = CHOICES("command-private", "task-private")},
+      .choices = STRINGS("command-private", "task-private")},
      read_environment,
      "command-private"},
     {{"network", TT_OPTION_TEXT, "MODE", "off: only a loopback of its own (default); host: the host's", true,
-      CHOICES("off", "host")},
+      STRINGS("off", "host")},
      paths_read_network},
     {{"workdir", TT_OPTION_TEXT, "PATH",
       "Where commands see the branch; same: at the workspace's own path (default: /workspace)"},
@@ -135,7 +133,7 @@ static const struct option options[] = {
      read_size,
      "64M"},
     {{"backend", TT_OPTION_TEXT, "NAME", "bwrap (default), or without namespaces: container, native or host",
-      .choices = CHOICES("bwrap", "container", "native", "host", "auto")},
+      .choices = STRINGS("bwrap", "container", "native", "host", "auto")},
      read_backend},
     {{"label", TT_OPTION_MAP, "K=V", "Tag the session"}},
 };

@@ -8,11 +8,11 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "mounts/guest/runner_protocol.h"
+#include "mounts/guest/shell_status.h"
 #include "session/score/lenient.h"
 
 enum {
-    COMPLAINT_SHOWN_BYTES = 200,
-    STATUS_NOT_STARTED = 126, /* and above */
+    COMPLAINT_SHOWN_BYTES = 200
 };
 
 extern const struct embedded guest_runner[];
@@ -115,7 +115,7 @@ static int judge(const struct runner *runner, struct row *row, const json_t *ste
                          buffer_text(&reason));
     if (text_equal(outcome, "sandbox_error"))
         return error_set(error, TT_SANDBOX, "%s", buffer_text(&reason));
-    if (!runner->command && exit_code >= STATUS_NOT_STARTED)
+    if (!runner->command && exit_code >= SHELL_CANNOT_RUN)
         return error_set(error, TT_SANDBOX,
                          "the default runner did not start (%s); use a store on a disk that can run programs",
                          buffer_text(&reason));

@@ -26,7 +26,7 @@ void fixture_close(struct fixture *f)
     archive_close(TAKE(f->archive));
 }
 
-int fixture_start(void **state)
+int fixture_set_up(void **state)
 {
     struct fixture *f = *state = calloc(1, sizeof *f);
     if (!f || enter_new_folder(&f->folder) < 0)
@@ -36,7 +36,7 @@ int fixture_start(void **state)
     return mkdir("work", 0755);
 }
 
-int fixture_end(void **state)
+int fixture_tear_down(void **state)
 {
     AUTO_FREE struct fixture *f = *state;
     scan_free(&f->scan);

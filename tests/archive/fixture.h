@@ -12,9 +12,9 @@ struct fixture {
     struct tt_error error;
 };
 
-int fixture_start(void **state);
-int fixture_end(void **state);
-#define ARCHIVE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_start, fixture_end)
+int fixture_set_up(void **state);
+int fixture_tear_down(void **state);
+#define ARCHIVE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_set_up, fixture_tear_down)
 
 void fixture_open(struct fixture *f);
 void fixture_close(struct fixture *f);
