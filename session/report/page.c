@@ -122,7 +122,7 @@ static int resolve_target(const struct tt_store *store, const char *path, char *
     if (!path || !path[0])
         return error_set(error, TT_INVALID, "the page needs a file's name; give one such as -o report.html");
     struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+    if (path[strlen(path) - 1] == '/' || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
         return error_set(error, TT_INVALID, "%s is not a regular file; give a name such as -o report.html",
                          path);
     TRY(path_resolve(path, out, error));

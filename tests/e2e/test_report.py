@@ -186,6 +186,7 @@ def test_a_damaged_archive_stops_nothing(tt, session):
         ("absent/page.html", "absent/page.html"),
         ("home", "not a regular file"),
         ("pipe", "not a regular file"),
+        ("absent/", "not a regular file"),
         ("store/audit.db", "inside the store"),
         ("-", "--output"),
         ("", "empty"),
