@@ -6,7 +6,7 @@
 #include "session/api.h"
 #include "session/backend.h"
 #include "session/input.h"
-#include "session/lease.h"
+#include "session/lease/lease.h"
 #include "session/names.h"
 #include "session/record.h"
 

@@ -6,7 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "session/api.h"
-#include "session/bundle.h"
+#include "session/bundle/bundle.h"
 #include "session/line.h"
 #include "session/names.h"
 #include "session/recover.h"

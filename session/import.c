@@ -3,7 +3,7 @@
 #include "archive/bundle.h"
 #include "base/fs.h"
 #include "session/api.h"
-#include "session/bundle.h"
+#include "session/bundle/bundle.h"
 #include "session/names.h"
 
 static int import_file(struct tt_store *store, const char *path, const char *name, json_t **out,

@@ -7,7 +7,7 @@
 #include "mounts/view.h"
 #include "session/backend.h"
 #include "session/git.h"
-#include "session/mount_kinds.h"
+#include "session/mount/kinds.h"
 #include "session/policy.h"
 #include "session/resources.h"
 #include "session/scene.h"

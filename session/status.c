@@ -4,7 +4,7 @@
 #include "audit/steps.h"
 #include "session/api.h"
 #include "session/backend.h"
-#include "session/lease.h"
+#include "session/lease/lease.h"
 #include "session/line.h"
 #include "session/names.h"
 #include "session/notice.h"

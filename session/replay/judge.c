@@ -7,7 +7,7 @@
 #include "audit/leases.h"
 #include "base/text.h"
 #include "session/api.h"
-#include "session/lease.h"
+#include "session/lease/lease.h"
 #include "session/output.h"
 #include "session/record.h"
 #include "session/replay/replay.h"

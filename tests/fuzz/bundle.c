@@ -1,6 +1,6 @@
 /* The target for importing a bundle, and for all that then reads the session. Anyone can write a chain with
  * right hashes, so the target supplies them. */
-#include "session/bundle.h"
+#include "session/bundle/bundle.h"
 
 #include <inttypes.h>
 

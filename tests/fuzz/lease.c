@@ -1,5 +1,5 @@
 /* The target for what a leased command sends to its broker, over a real socket and into a real trail. */
-#include "session/lease.h"
+#include "session/lease/lease.h"
 
 #include <stdio.h>
 #include <sys/socket.h>

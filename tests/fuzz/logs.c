@@ -1,5 +1,5 @@
 /* Targets for other tools' logs: each format, and what reads their text. */
-#include "session/bundle_fields.h"
+#include "session/bundle/fields.h"
 #include "session/replay/logs/events.h"
 #include "session/replay/logs/formats.h"
 #include "session/replay/logs/reader.h"

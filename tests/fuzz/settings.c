@@ -1,6 +1,6 @@
 /* Targets for policies and plans. They look up the paths that those name, and open no file there. */
 #include "base/fs.h"
-#include "session/bundle_fields.h"
+#include "session/bundle/fields.h"
 #include "session/names.h"
 #include "session/paths.h"
 #include "session/search/plan.h"

@@ -10,7 +10,7 @@ const struct target targets[] = {
     {"spool", fuzz_spool, INPUT_BYTES, ""},
     {"bundle-container", fuzz_bundle_container, INPUT_BYTES, ""},
     {"bundle", fuzz_bundle, INPUT_JSON,
-     "session/bundle_*.c session/record.c session/report/*.c audit/projection.c"},
+     "session/bundle/*.c session/record.c session/report/*.c audit/projection.c"},
     {"atif", fuzz_atif, INPUT_JSON, LOGS "atif*.c " LOGS "tool_calls.c"},
     {"claude-code", fuzz_claude_code, INPUT_JSON, LOGS "claude_code.c " LOGS "tool_calls.c"},
     {"codex", fuzz_codex, INPUT_JSON, LOGS "codex.c " LOGS "tool_calls.c"},

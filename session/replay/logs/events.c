@@ -3,7 +3,7 @@
 #include "archive/content.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "session/bundle_fields.h"
+#include "session/bundle/fields.h"
 #include "session/names.h"
 #include "session/record.h"
 

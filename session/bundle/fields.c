@@ -1,7 +1,7 @@
-#include "session/bundle_fields.h"
+#include "session/bundle/fields.h"
 
 #include "base/text.h"
-#include "session/mount_kinds.h"
+#include "session/mount/kinds.h"
 #include "session/names.h"
 
 enum {

@@ -7,7 +7,7 @@
 #include "mounts/broker.h"
 #include "session/branch.h"
 #include "session/command.h"
-#include "session/handler.h"
+#include "session/lease/handler.h"
 
 /* The `reason` of a replayed call that the record has no answer to. */
 #define LEASE_NOT_RECORDED "the record has no such call"

@@ -1,4 +1,4 @@
-#include "session/mount_set.h"
+#include "session/mount/set.h"
 
 #include <stdio.h>
 
@@ -10,8 +10,8 @@
 #include "base/remove.h"
 #include "base/text.h"
 #include "session/backend.h"
-#include "session/mount_copies.h"
-#include "session/mount_kinds.h"
+#include "session/mount/copies.h"
+#include "session/mount/kinds.h"
 #include "session/record.h"
 
 /* It appears under its name only when it is whole. */

@@ -1,4 +1,4 @@
-#include "session/bundle_stage.h"
+#include "session/bundle/stage.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,8 +9,8 @@
 #include "base/path.h"
 #include "base/remove.h"
 #include "base/text.h"
-#include "session/bundle.h"
-#include "session/bundle_fields.h"
+#include "session/bundle/bundle.h"
+#include "session/bundle/fields.h"
 #include "session/names.h"
 
 enum {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "archive/bundle.h"
-#include "session/bundle_check.h"
+#include "session/bundle/check.h"
 #include "session/store.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "session/history.h"
+#include "session/mount/history.h"
 
 #include <inttypes.h>
 #include <stdio.h>

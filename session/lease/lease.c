@@ -1,5 +1,5 @@
 /* Granting, revoking and taking up leases. */
-#include "session/lease.h"
+#include "session/lease/lease.h"
 
 #include <inttypes.h>
 #include <stdio.h>

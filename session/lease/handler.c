@@ -1,4 +1,4 @@
-#include "session/handler.h"
+#include "session/lease/handler.h"
 
 #include <fcntl.h>
 #include <poll.h>

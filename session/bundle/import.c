@@ -4,8 +4,8 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "session/bundle.h"
-#include "session/bundle_stage.h"
+#include "session/bundle/bundle.h"
+#include "session/bundle/stage.h"
 
 /* Gives the row of the session, if the store has it already; else NULL, if there is room for it. */
 static int find_place(struct database *trail, const json_t *manifest, const char *name, json_t **out,

@@ -1,10 +1,10 @@
-#include "session/mount_kinds.h"
+#include "session/mount/kinds.h"
 
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "mounts/broker.h"
-#include "session/history.h"
+#include "session/mount/history.h"
 #include "session/names.h"
 #include "session/record.h"
 #include "session/rev.h"

@@ -6,8 +6,8 @@
 #include "audit/check.h"
 #include "audit/signature.h"
 #include "audit/steps.h"
-#include "session/bundle.h"
-#include "session/bundle_check.h"
+#include "session/bundle/bundle.h"
+#include "session/bundle/check.h"
 
 struct export
 {

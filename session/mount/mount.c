@@ -1,5 +1,5 @@
 /* Mounting and unmounting. */
-#include "session/mount.h"
+#include "session/mount/mount.h"
 
 #include "audit/events.h"
 #include "audit/queries.h"
@@ -11,8 +11,8 @@
 #include "session/api.h"
 #include "session/backend.h"
 #include "session/line.h"
-#include "session/mount_kinds.h"
-#include "session/mount_set.h"
+#include "session/mount/kinds.h"
+#include "session/mount/set.h"
 #include "session/names.h"
 #include "session/recover.h"
 #include "session/scene.h"

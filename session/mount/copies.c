@@ -1,4 +1,4 @@
-#include "session/mount_copies.h"
+#include "session/mount/copies.h"
 
 #include "archive/capture.h"
 #include "archive/restore.h"
@@ -6,7 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "session/backend.h"
-#include "session/mount_set.h"
+#include "session/mount/set.h"
 #include "session/record.h"
 
 /* A history is not in the archive, and is the branch's own already, so it gets a link. */

@@ -7,7 +7,7 @@
 #include "audit/leases.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "session/lease.h"
+#include "session/lease/lease.h"
 #include "session/record.h"
 
 /* The trail keeps these words, and a replay goes by them. */

@@ -1,10 +1,10 @@
-#include "session/bundle_check.h"
+#include "session/bundle/check.h"
 
 #include <inttypes.h>
 
 #include "base/text.h"
 #include "base/units.h"
-#include "session/bundle_fields.h"
+#include "session/bundle/fields.h"
 #include "session/names.h"
 #include "session/record.h"
 
