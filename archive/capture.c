@@ -26,7 +26,7 @@ struct capture {
     struct scan *scan;
     int64_t horizon_ns;
     atomic_size_t entries;
-    _Atomic uint64_t bytes; /* of the files in the scan */
+    _Atomic uint64_t bytes; /* of the large files in the scan, and of those that have gone meanwhile */
     struct hard_links links;
     struct progress progress;
 };
@@ -147,12 +147,18 @@ static void relock(const struct place *place, const char *name, const struct sta
     errno = saved;
 }
 
+/* Small files do not count, so that a few huge ones cannot crowd out a project's sources. */
+static uint64_t counted_size(uint64_t size)
+{
+    return size > CHUNK_BYTES ? size : 0;
+}
+
 static uint64_t count_bytes(const struct scan_folder *folder)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; folder && i < folder->count; i++) {
         const struct scan_entry *item = &folder->entries[i];
-        bytes += item->folder ? count_bytes(item->folder) : item->entry.content.size;
+        bytes += item->folder ? count_bytes(item->folder) : counted_size(item->entry.content.size);
     }
     return bytes;
 }
@@ -160,7 +166,7 @@ static uint64_t count_bytes(const struct scan_folder *folder)
 /* The count starts at what the last capture had, so the files that got in then keep their places. */
 static bool has_room_for(struct capture *capture, const struct scan_entry *item, uint64_t size)
 {
-    uint64_t growth = size - LESSER(size, item->entry.content.size);
+    uint64_t growth = counted_size(size) - LESSER(counted_size(size), counted_size(item->entry.content.size));
     uint64_t bytes = capture->bytes;
     do {
         if (growth > 0 && bytes + growth > TREE_MAX_BYTES)
@@ -505,6 +511,12 @@ static int store_folder(struct capture *capture, struct scan_folder *folder, str
 static int update(struct capture *capture, int root_fd, struct tt_error *error)
 {
     TRY(visit_root(capture, root_fd, error));
+    /* Files that have gone may have made room for some that were turned away. */
+    if (capture->bytes > 0 && scan_has_omission(capture->scan, OMITTED_TREE_FULL)) {
+        capture->bytes = count_bytes(capture->scan->root);
+        capture->entries = 0;
+        TRY(visit_root(capture, root_fd, error));
+    }
     TRY(store_folder(capture, capture->scan->root, error));
     return archive_commit(capture->archive, error);
 }

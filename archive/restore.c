@@ -88,6 +88,8 @@ static int distrust_pair(struct restore *restore, struct pair pair, struct tt_er
 {
     if (pair.now)
         pair.now->stamp.ctime_ns = 0;
+    if (type_now(pair) == ENTRY_FOLDER)
+        pair.now->folder->stale = true;
     return type_now(pair) == ENTRY_FOLDER ? descend(restore, pair, -1, distrust_pair, error) : 0;
 }
 
@@ -95,6 +97,7 @@ int restore_distrust(struct archive *archive, struct scan *scan, struct snapshot
                      struct tt_error *error)
 {
     CLEANUP(restore_free) struct restore restore = {archive};
+    scan->root->stale = true;
     return each_difference(&restore, scan->root, &target, -1, 0, distrust_pair, error);
 }
 

@@ -5,8 +5,8 @@
 #include "archive/scan.h"
 #include "base/new_file.h"
 
-/* Makes the next capture re-read every file that a restore would replace or delete: a write through mmap can
- * leave the times unchanged. */
+/* Makes the next capture re-read and store again every file and folder that a restore would replace or
+ * delete: a write through mmap can leave the times unchanged, and an object can be damaged. */
 int restore_distrust(struct archive *archive, struct scan *scan, struct snapshot target,
                      struct tt_error *error);
 

@@ -257,6 +257,22 @@ void scan_save(struct scan *scan, const char *path)
         scan->unsaved = false;
 }
 
+static bool has_omission(const struct scan_folder *folder, enum omission omission)
+{
+    for (size_t i = 0; folder && i < folder->count; i++) {
+        const struct scan_entry *item = &folder->entries[i];
+        if (item->entry.type == ENTRY_NONE ? item->omission == omission
+                                           : has_omission(item->folder, omission))
+            return true;
+    }
+    return false;
+}
+
+bool scan_has_omission(const struct scan *scan, enum omission omission)
+{
+    return has_omission(scan->root, omission);
+}
+
 struct skipped_walk {
     struct buffer path;
     scan_skipped_fn on_skipped;

@@ -80,6 +80,8 @@ bool stamp_matches(struct stamp stamp, const struct stat *status);
 typedef int (*scan_skipped_fn)(void *context, const char *path, enum omission omission,
                                struct tt_error *error);
 
+bool scan_has_omission(const struct scan *scan, enum omission omission);
+
 /* Reports what is there but could not be captured. */
 int scan_each_skipped(const struct scan *scan, scan_skipped_fn on_skipped, void *context,
                       struct tt_error *error);

@@ -44,7 +44,10 @@ int audit_require_free_name(struct database *trail, const char *name, struct tt_
 {
     AUTO_JSON json_t *row = NULL;
     TRY(audit_session_find(trail, name, &row, error));
-    return row ? error_set(error, TT_EXISTS, "a session named '%s' already exists; choose another name", name)
+    return row ? error_set(error, TT_EXISTS,
+                           "a session named '%s' already exists; choose another name, or 'close' and "
+                           "'delete' that one",
+                           name)
                : 0;
 }
 

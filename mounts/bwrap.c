@@ -25,10 +25,11 @@ static int find_bwrap(const char *name, char **out, struct tt_error *error)
         return allocated(*out, error);
     }
     const char *search_path = getenv("PATH");
+    errno = 0;
     char *found = search_path ? path_find_program(name, search_path) : NULL;
-    *out = found ? found : path_find_program(name, "/usr/bin");
-    if (*out)
-        return 0;
+    *out = found || errno == ENOMEM ? found : path_find_program(name, "/usr/bin");
+    if (*out || errno == ENOMEM)
+        return allocated(*out, error);
     return error_set(error, TT_SANDBOX,
                      "%s is not on PATH or in /usr/bin; install bubblewrap 0.6 or later ('sudo apt install "
                      "bubblewrap' or 'sudo dnf install bubblewrap')",

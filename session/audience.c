@@ -47,7 +47,7 @@ int audience_attend(struct audience *audience, const char *folder, struct tt_err
 int audience_give_output(struct audience *audience, enum tt_stream stream, const void *bytes, size_t size,
                          struct tt_error *error)
 {
-    return courier_post(audience->courier, (struct parcel){(int)stream, bytes, size}, error);
+    return courier_post(audience->courier, (struct parcel){(int)stream, bytes, size, .joins = true}, error);
 }
 
 static void give_progress(void *context, const char *activity, uint64_t files, uint64_t bytes)

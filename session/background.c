@@ -140,7 +140,10 @@ int background_start(struct tt_session *session, const struct command *command, 
     struct process starter = PROCESS_INIT;
     TRY(spawn_supervisor(session->store, their_fd, command->stdin_fd, &starter, error));
     cleanup_close(&their_fd);
-    (void)process_wait(&starter);
+    if (process_wait(&starter) > 0)
+        return error_set(error, TT_SYSTEM,
+                         "the background step's supervisor did not start; the machine may be out of memory, "
+                         "processes or descriptors");
     TRY(send_message(fd, request, error));
 
     struct pollfd watched[] = {{fd, POLLIN}, {cancel_fd(command->options.cancel), POLLIN}};

@@ -37,6 +37,20 @@ static int choose_report_dir(const struct tt_session *session, const char *given
     return code < 0 ? error_prefix(error, code, "--report-dir") : 0;
 }
 
+static int save_files(struct branch *branch, struct tt_error *error)
+{
+    TRY(step_record_outside(branch, error));
+    if (!path_within(branch->paths.work, branch->call->session->folder))
+        return 0;
+    TRY(step_record_unreadable(branch, error));
+    if (!scan_has_omission(&branch->scan, OMITTED_DISK_ERROR))
+        return 0;
+    return error_set(error, TT_SYSTEM,
+                     "a file in %s cannot be read (Input/output error), and closing would remove it; check "
+                     "the disk, or delete the file, and close again",
+                     branch->paths.work);
+}
+
 static int capture_last(struct call *call, const char *name, json_t *uncaptured, struct tt_error *error)
 {
     CLEANUP(branch_leave) struct branch branch = {0};
@@ -44,7 +58,7 @@ static int capture_last(struct call *call, const char *name, json_t *uncaptured,
     CLEANUP(archive_release) struct archive_hold hold = {0};
     TRY(archive_hold(call->archive, &hold, error));
     struct tt_error failure;
-    int code = step_record_last(&branch, &failure);
+    int code = save_files(&branch, &failure);
     /* What can never be captured must not keep the session open; what can be later, must. */
     if (code == TT_NOT_FOUND || code == TT_LIMIT || (code == TT_DENIED && branch_is_main(&branch)))
         return json_set(uncaptured, name, json_text(failure.message), error);

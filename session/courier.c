@@ -16,6 +16,7 @@
 enum {
     BATCH_FULL_BYTES = 1 << 20,
     FILE_FULL_BYTES = 256 << 20,
+    PACED_PARCELS_MAX = 4,
 };
 
 struct label {
@@ -36,6 +37,8 @@ struct courier {
     pthread_mutex_t mutex; /* guards the rest */
     pthread_cond_t changed;
     struct buffer batch;
+    size_t parcels;    /* in it, if it is not empty */
+    size_t last_label; /* likewise: an offset */
     int fd;
     uint64_t file_taken;
     uint64_t file_size;
@@ -47,6 +50,29 @@ const atomic_bool *courier_abandoned(const struct courier *courier)
     return &courier->abandoned;
 }
 
+/* Called with the mutex held. */
+static int add_to_batch(struct courier *courier, struct parcel parcel, struct tt_error *error)
+{
+    struct buffer *batch = &courier->batch;
+    struct label label = {0};
+    if (batch->size > 0)
+        memcpy(&label, batch->data + courier->last_label, sizeof label);
+    else
+        courier->parcels = 0;
+    bool joins = parcel.joins && batch->size > 0 && label.kind == parcel.kind;
+    size_t end = batch->size;
+    TRY(allocated(buffer_extend(batch, parcel.size + (joins ? 0 : sizeof label)), error));
+    if (!joins) {
+        label = (struct label){parcel.kind, 0};
+        courier->last_label = end;
+        courier->parcels++;
+    }
+    label.size += parcel.size;
+    memcpy(batch->data + courier->last_label, &label, sizeof label);
+    memcpy(batch->data + batch->size - parcel.size, parcel.bytes, parcel.size);
+    return 0;
+}
+
 int courier_post(struct courier *courier, struct parcel parcel, struct tt_error *error)
 {
     if (!courier->has_thread)
@@ -54,11 +80,7 @@ int courier_post(struct courier *courier, struct parcel parcel, struct tt_error 
     HOLD(&courier->mutex);
     if (courier->abandoned)
         return 0;
-    struct label label = {parcel.kind, parcel.size};
-    char *place = buffer_extend(&courier->batch, sizeof label + parcel.size);
-    TRY(allocated(place, error));
-    memcpy(place, &label, sizeof label);
-    memcpy(place + sizeof label, parcel.bytes, parcel.size);
+    TRY(add_to_batch(courier, parcel, error));
     pthread_cond_broadcast(&courier->changed);
     return 0;
 }
@@ -87,11 +109,13 @@ static bool move_batch_to_file(struct courier *courier)
 
 static bool make_room(struct courier *courier)
 {
-    if (courier->abandoned || courier->batch.size < BATCH_FULL_BYTES)
+    if (courier->abandoned || courier->batch.size == 0)
         return true;
     int64_t since_ns = courier->receiving_since_ns;
     bool stalled = since_ns != 0 && clock_monotonic_ns() - since_ns >= STALLED_NS;
-    return (stalled || !courier->job->paced) && move_batch_to_file(courier);
+    if (courier->job->paced && !stalled)
+        return courier->batch.size < BATCH_FULL_BYTES && courier->parcels < PACED_PARCELS_MAX;
+    return courier->batch.size < BATCH_FULL_BYTES || move_batch_to_file(courier);
 }
 
 bool courier_await_room(struct courier *courier)

@@ -13,6 +13,7 @@ struct parcel {
     int kind;
     const void *bytes; /* not aligned */
     size_t size;
+    bool joins; /* it may be received as the end of the parcel before, if that is of its kind */
 };
 
 struct courier_job {
@@ -21,7 +22,7 @@ struct courier_job {
     int (*receive)(void *context, struct parcel parcel, struct tt_error *error);
     void *context;
     const char *folder; /* for the file */
-    /* The work keeps to the reader's pace, and the file is used only once one parcel has taken a second. */
+    /* The work stays only a few parcels ahead of the reader, until one has taken a second. */
     bool paced;
     /* Abandons the job if the reader is so far behind that it has reached the file. May be NULL. */
     const struct tt_cancel *cancel;

@@ -373,12 +373,33 @@ static int perform(void *context, struct audience *audience, struct tt_error *er
     if (code < 0 && error)
         *error = failure;
     TRY(code);
-    if (!order->out || (audience && audience_has_left(audience)))
+    if (!order->out)
         return 0;
     TRY(step_give(&run.call, run.step.seq, order->out, error));
     /* The step is recorded, so it is given even if there is no memory for a hint. */
     (void)hint_add(session, json_from_value(*order->out), NULL);
     return 0;
+}
+
+static void drop_step(void *step)
+{
+    tt_value_free(*(tt_value **)step);
+}
+
+static int perform_for_audience(struct order order, struct tt_error *error)
+{
+    tt_value **out = order.out;
+    tt_value *step = NULL;
+    order.out = out ? &step : NULL;
+    struct audience audience = {&order.command->options, .listener = order.session->store->listener, perform,
+                                &order};
+    volatile int code = 0;
+    pthread_cleanup_push(drop_step, (void *)&step);
+    code = audience_attend(&audience, order.session->store->path, error);
+    if (code == 0 && out)
+        *out = TAKE(step);
+    pthread_cleanup_pop(true);
+    return code;
 }
 
 int exec_command(struct tt_session *session, const struct command *command, tt_value **out,
@@ -388,16 +409,8 @@ int exec_command(struct tt_session *session, const struct command *command, tt_v
         TRY(line_refuse_confined(session, "run a trial", error));
     if (command->options.background && command->caller_fd < 0)
         return background_start(session, command, out, error);
-    tt_value *step = NULL;
-    struct order order = {session, command, out ? &step : NULL};
-    struct audience audience = {&command->options, .listener = session->store->listener, perform, &order};
-    int code = command->options.on_output ? audience_attend(&audience, session->store->path, error)
-                                          : perform(&order, NULL, error);
-    if (code == 0 && out)
-        *out = step;
-    else
-        tt_value_free(step);
-    return code;
+    struct order order = {session, command, out};
+    return command->options.on_output ? perform_for_audience(order, error) : perform(&order, NULL, error);
 }
 
 static void drop_command(void *command)

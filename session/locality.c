@@ -16,13 +16,19 @@ enum {
 static const struct {
     uint32_t magic;
     const char *name;
+    bool spares_old_stores; /* an earlier version took it, so a store that is there already must open */
 } remote_types[] = {
-    {0x00006969, "NFS"},    {0x0000517b, "SMB"},      {0xfe534d42, "SMB"},    {0xff534d42, "CIFS"},
-    {0x01021997, "9p"},     {0x00c36400, "Ceph"},     {0x5346414f, "AFS"},    {0x6b414653, "AFS"},
-    {0x73757245, "Coda"},   {0x0000564c, "NCP"},      {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"},
-    {0x19830326, "BeeGFS"}, {0x20030528, "OrangeFS"}, {0xaad7aaea, "PanFS"},  {0xbeefdead, "StorNext"},
-    {0x01161970, "GFS2"},   {0x7461636f, "OCFS2"},    {0x61636673, "ACFS"},   {0x786f4256, "vboxsf"},
-    {0xbacbacbc, "vmhgfs"}, {0x7c7c6673, "prl_fs"},
+    {0x00006969, "NFS"},          {0x0000517b, "SMB"},
+    {0xfe534d42, "SMB"},          {0xff534d42, "CIFS"},
+    {0x01021997, "9p"},           {0x00c36400, "Ceph"},
+    {0x5346414f, "AFS", true},    {0x6b414653, "AFS"},
+    {0x73757245, "Coda"},         {0x0000564c, "NCP", true},
+    {0x0bd00bd0, "Lustre"},       {0x47504653, "GPFS"},
+    {0x19830326, "BeeGFS", true}, {0x20030528, "OrangeFS", true},
+    {0xaad7aaea, "PanFS", true},  {0xbeefdead, "StorNext", true},
+    {0x01161970, "GFS2", true},   {0x7461636f, "OCFS2", true},
+    {0x61636673, "ACFS", true},   {0x786f4256, "vboxsf", true},
+    {0xbacbacbc, "vmhgfs", true}, {0x7c7c6673, "prl_fs", true},
 };
 
 struct mount_entry {
@@ -40,6 +46,8 @@ static bool is_remote_fuse(const struct mount_entry *mount)
         "blobfuse",    "blobfuse2", "glusterfs", "ceph-fuse",    "juicefs",  "JuiceFS", "mfs",
         "seaweedfs",   "davfs",     "curlftpfs", "gvfsd-fuse",   "smbnetfs", "s3ql",    "cvmfs2",
         "vmhgfs-fuse", "daos",      "quobyte",   "alluxio-fuse", NULL};
+    if (dot && text_equal(dot + 1, "mergerfs")) /* its source is local folders, with colons between */
+        return false;
     return (dot && text_in(dot + 1, programs)) || text_in(mount->source, programs) ||
            text_starts_with(mount->source, "//") || mount->source[strcspn(mount->source, ":/")] == ':';
 }
@@ -66,12 +74,12 @@ static int refuse(const char *path, const char *type, struct tt_error *error)
 {
     return error_set(
         error, TT_UNSUPPORTED,
-        "%s is on a network filesystem (%s), where SQLite's locks are not safe; keep the store on a "
+        "%s is on a network filesystem (%s), where SQLite's locks are not safe; move the store to a "
         "local disk, and share sessions with 'export' and 'import'",
         path, type);
 }
 
-int locality_require(const char *path, struct tt_error *error)
+int locality_require(const char *path, bool is_new, struct tt_error *error)
 {
     AUTO_FREE char *existing = strdup(path);
     TRY(allocated(existing, error));
@@ -83,9 +91,10 @@ int locality_require(const char *path, struct tt_error *error)
         slash[slash == existing] = '\0';
     }
     for (size_t i = 0; i < COUNT_OF(remote_types); i++)
-        if ((uint32_t)filesystem.f_type == remote_types[i].magic)
+        if ((uint32_t)filesystem.f_type == remote_types[i].magic &&
+            (is_new || !remote_types[i].spares_old_stores))
             return refuse(path, remote_types[i].name, error);
-    if ((uint32_t)filesystem.f_type != FUSE_MAGIC)
+    if ((uint32_t)filesystem.f_type != FUSE_MAGIC || !is_new)
         return 0;
 
     struct stat status;

@@ -113,7 +113,7 @@ static const struct option options[] = {
     {{"pass_env", TT_OPTION_LIST, "K", "Pass on one of your variables; its value is recorded", true},
      read_variable},
     {{"secret", TT_OPTION_LIST, "K",
-      "Pass on one of your variables at each command; it is masked, and never stored"},
+      "Pass on one of your variables at each command; it is masked in commands and output, not in files"},
      read_variable},
     {{"exclude", TT_OPTION_LIST, "GLOB", "Do not capture, copy or restore these paths"}, read_glob},
     {{"volatile", TT_OPTION_LIST, "GLOB",

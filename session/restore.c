@@ -80,11 +80,13 @@ static int check_main_unchanged(struct branch *main, const struct replacement *p
         first, plan->candidate, promotion ? "was last promoted" : "left it");
 }
 
-static int note_unreadable(void *context, UNUSED const char *path, enum omission omission,
-                           UNUSED struct tt_error *error)
+static int capture_again(struct branch *branch, struct snapshot *before_out, struct tt_error *error)
 {
-    *(bool *)context |= omission == OMITTED_UNREADABLE;
-    return 0;
+    TRY(step_record_outside(branch, error));
+    *before_out = branch->head;
+    return scan_has_omission(&branch->scan, OMITTED_UNREADABLE)
+               ? branch_capture(branch, true, before_out, error)
+               : 0;
 }
 
 /* Leaves in `before_out` a capture that vouches for every byte that is about to go. */
@@ -95,16 +97,11 @@ static int capture_for_replacing(struct branch *branch, const struct replacement
     TRY(branch_capture(branch, false, before_out, error));
     TRY(choose_target(branch, plan, *before_out, &target, error));
     TRY(restore_distrust(branch->call->archive, &branch->scan, target, error));
-    /* The archive is about to have the only copy of those files. */
+    /* The archive is about to have the only copy. */
     archive_set_wary(branch->call->archive, true);
-    int code = step_record_outside(branch, error);
+    int code = capture_again(branch, before_out, error);
     archive_set_wary(branch->call->archive, false);
-    TRY(code);
-    *before_out = branch->head;
-
-    bool unreadable = false;
-    TRY(scan_each_skipped(&branch->scan, note_unreadable, &unreadable, error));
-    return unreadable ? branch_capture(branch, true, before_out, error) : 0;
+    return code;
 }
 
 static int apply(struct step *step, struct snapshot target, struct tt_error *error)
@@ -203,7 +200,7 @@ int tt_session_promote(tt_session *session, const char *candidate, const tt_prom
     CLEANUP(call_end) struct call call = CALL_INIT;
     TRY(call_begin_writing(session, &call, error));
     CLEANUP(rev_free) struct rev rev = {0};
-    TRY(rev_of_branch(&call, candidate, REV_TO_KEEP, &rev, error));
+    TRY(rev_of_branch(&call, candidate, REV_TO_PROMOTE, &rev, error));
     struct replacement plan = {"promote",    MAIN_BRANCH, NULL,        candidate,
                                own.with_git, own.force,   rev.snapshot};
     return replace(&call, &plan, out, error);

@@ -36,6 +36,11 @@ int rev_find_checkpoint(struct call *call, const char *name, struct rev *out, st
     if (record_get_snapshot(row, "", &out->snapshot))
         return set_place(out, json_get_text(row, "branch"), json_get_integer(row, "n"), error);
 
+    if (session_is_log(call->session))
+        return error_set(
+            error, TT_NOT_FOUND,
+            "session '%s' is an imported log, and has no recorded files; 'replay' it to get them",
+            call->session->name);
     AUTO_JSON json_t *branch = NULL;
     TRY(audit_branch_find(call->trail, call->chain, name, &branch, error));
     if (branch)
@@ -76,17 +81,20 @@ int rev_of_branch(struct call *call, const char *name, enum rev_use use, struct 
                   struct tt_error *error)
 {
     CLEANUP(branch_leave) struct branch branch = {0};
-    TRY(use == REV_TO_KEEP ? branch_enter(call, name, &branch, error)
+    TRY(use != REV_TO_READ ? branch_enter(call, name, &branch, error)
                            : branch_find(call, name, &branch, error));
     int open = call_is_open(call, error);
     TRY(open);
     CLEANUP(archive_release) struct archive_hold hold = {0};
     TRY(archive_hold(call->archive, &hold, error));
     if (open)
-        TRY(use == REV_TO_KEEP ? step_record_outside(&branch, error)
+        TRY(use != REV_TO_READ ? step_record_outside(&branch, error)
                                : branch_capture(&branch, false, &branch.head, error));
     else if (!json_has(branch.row, "tree"))
         return error_set(error, TT_NOT_FOUND, "session '%s' has no recorded files", call->session->name);
+
+    if (use == REV_TO_PROMOTE && scan_has_omission(&branch.scan, OMITTED_UNREADABLE))
+        TRY(branch_capture(&branch, true, &branch.head, error));
 
     struct chain_head head;
     TRY(audit_head(call->trail, call->chain, &head, error));

@@ -13,9 +13,10 @@ struct rev {
 void rev_free(struct rev *rev);
 
 enum rev_use {
-    REV_TO_READ, /* "branch:NAME" is captured as it is, without waiting; needs the archive held while it is
-                    used */
-    REV_TO_KEEP, /* it waits for the branch's turn and records what it finds, so hold no other branch */
+    REV_TO_READ,    /* "branch:NAME" is captured as it is, without waiting; needs the archive held while it is
+                       used */
+    REV_TO_KEEP,    /* it waits for the branch's turn and records what it finds, so hold no other branch */
+    REV_TO_PROMOTE, /* the same, and the tree also has the files that only their modes hide */
 };
 
 int rev_resolve(struct call *call, const char *text, enum rev_use use, struct rev *out,

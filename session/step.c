@@ -6,7 +6,6 @@
 #include "audit/leases.h"
 #include "audit/steps.h"
 #include "base/clock.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "session/api.h"
 #include "session/output.h"
@@ -82,9 +81,8 @@ int step_note_company(struct step *step, struct tt_error *error)
     return went_on > 0 ? json_set(step->end, "overlapped", json_true(), error) : went_on;
 }
 
-static int describe_result(struct step *step, struct snapshot after, struct tt_error *error)
+static int describe_changes(struct step *step, struct snapshot after, struct tt_error *error)
 {
-    TRY(record_set_snapshot(step->end, "_after", after, error));
     CLEANUP(changes_free) struct changes changes = {0};
     TRY(diff_trees(step->branch->call->archive, step->before.tree, after.tree,
                    (struct diff_options){.listed_max_bytes = CHANGES_MAX_BYTES}, &changes, error));
@@ -98,8 +96,20 @@ static int describe_result(struct step *step, struct snapshot after, struct tt_e
     CLEANUP(secrets_free) struct secrets known = {0};
     if (!step->secrets)
         TRY(secrets_read(step->branch->call->session, false, &known, error));
-    TRY(secrets_find_in_changes(step->secrets ? step->secrets : &known, step->branch->call->archive, &changes,
-                                step->end, error));
+    return secrets_find_in_changes(step->secrets ? step->secrets : &known, step->branch->call->archive,
+                                   &changes, step->end, error);
+}
+
+/* Damage in the archive must not keep a step from ending, or the session could never be closed. */
+static int describe_result(struct step *step, struct snapshot after, struct tt_error *error)
+{
+    TRY(record_set_snapshot(step->end, "_after", after, error));
+    struct tt_error failure;
+    int code = describe_changes(step, after, &failure);
+    if (code == TT_DAMAGED)
+        TRY(json_set(step->end, "changes_error", json_text(failure.message), error));
+    else if (code < 0)
+        return error_copy(error, &failure);
     return record_set_skipped(step->end, &step->branch->scan, error);
 }
 
@@ -160,6 +170,13 @@ static int record_outside(struct branch *branch, bool unlock, struct tt_error *e
     }
     CLEANUP(step_free) struct step step = {0};
     TRY(step_new(branch, "outside", &step, error));
+    if (unlock) {
+        TRY(json_set(step.start, "unlocked", json_true(), error));
+        TRY(json_set(
+            step.end, "reason",
+            json_string("no one changed these files: they were unreadable until close captured them"),
+            error));
+    }
     return step_record_whole(&step, now, error);
 }
 
@@ -168,10 +185,9 @@ int step_record_outside(struct branch *branch, struct tt_error *error)
     return record_outside(branch, false, error);
 }
 
-int step_record_last(struct branch *branch, struct tt_error *error)
+int step_record_unreadable(struct branch *branch, struct tt_error *error)
 {
-    return record_outside(branch, path_within(branch->paths.work, branch->call->session->folder) != NULL,
-                          error);
+    return scan_has_omission(&branch->scan, OMITTED_UNREADABLE) ? record_outside(branch, true, error) : 0;
 }
 
 /* What every step shows, in order, with the JSON of its default. */
@@ -203,6 +219,8 @@ static const struct field {
     {"skipped", '['},
     {"skipped_unlisted", '-'},
     {"capture_error", '-'},
+    {"changes_error", '-'},
+    {"unlocked", '-'},
     {"leftovers_killed", '0'},
     {"lease_sha256", 'n'},
     {"labels", '{'},

@@ -114,7 +114,8 @@ static int refuse_foreign_folder(int fd, const char *path, struct tt_error *erro
     return 0;
 }
 
-/* Any of them may be new, also if an earlier attempt made it. One that is someone else's may be unreadable. */
+/* Any of them may be new, also if an earlier attempt made it. One that is someone else's may be unreadable.
+ */
 static int sync_folders_above(const char *path, struct tt_error *error)
 {
     AUTO_FREE char *parent = path_parent(path);
@@ -125,9 +126,10 @@ static int sync_folders_above(const char *path, struct tt_error *error)
     return sync_folders_above(parent, error);
 }
 
-static int prepare_folder(const char *path, struct tt_error *error)
+static int prepare_folder(const struct tt_store *store, struct tt_error *error)
 {
-    TRY(locality_require(path, error));
+    const char *path = store->path;
+    TRY(locality_require(path, access(store->trail_path, F_OK) < 0, error));
     TRY(fs_make_folders(AT_FDCWD, path, 0700, error));
     struct stat status;
     AUTO_CLOSE int fd = fs_open_folder(AT_FDCWD, path);
@@ -146,7 +148,7 @@ static int prepare_folder(const char *path, struct tt_error *error)
 
 static int connection_new(struct tt_store *store, struct connection **out, struct tt_error *error)
 {
-    int code = prepare_folder(store->path, error);
+    int code = prepare_folder(store, error);
     if (code < 0)
         return unusable(code, error);
     CLEANUP(connection_free_p) struct connection *connection = calloc(1, sizeof *connection);

@@ -249,6 +249,7 @@ static const struct field end_fields[] = {
     {"lease_calls_unlisted", is_count},
     {"changes_unlisted", is_count},
     {"capture_error", is_text},
+    {"changes_error", is_text},
     {"changes", is_object, LISTED, FIELDS({"path", is_text, REQUIRED}, {"change", is_change, REQUIRED})},
     {"branch", NULL, FORBIDDEN},
     {"kind", NULL, FORBIDDEN},

@@ -95,6 +95,13 @@ static int repeat_refusal(struct replay *replay, const json_t *record, struct at
     return 0;
 }
 
+static int note_new_step(struct turn *turn, struct digest head, struct attempt *out, struct tt_error *error)
+{
+    return digest_equal(head, turn->branch.head.tree)
+               ? 0
+               : audit_last_seq(turn->call.trail, turn->call.chain, &out->seq, error);
+}
+
 /* Only the recorded changes are made, so that what differs already, in volatile paths say, stays. While a job
  * ran they may have been its work, and what it has done by itself is left to it. */
 static int repeat_outside(struct replay *replay, const json_t *record, struct attempt *out,
@@ -110,14 +117,16 @@ static int repeat_outside(struct replay *replay, const json_t *record, struct at
     struct digest head = branch->head.tree;
     struct snapshot target;
     TRY(branch_capture(branch, false, &sides.onto, error));
+    if (json_get_bool(record, "unlocked")) {
+        TRY(step_record_unreadable(branch, error));
+        return note_new_step(&turn, head, out, error);
+    }
     TRY(merge_trees(turn.call.archive, &sides, &target, error));
     AUTO_CLOSE int fd = branch_open_root(branch, error);
     TRY(fd);
     TRY(restore_apply(turn.call.archive, fd, &branch->scan, target, NULL, turn.call.listener, error));
     TRY(step_record_outside(branch, error));
-    return digest_equal(head, branch->head.tree)
-               ? 0
-               : audit_last_seq(turn.call.trail, turn.call.chain, &out->seq, error);
+    return note_new_step(&turn, head, out, error);
 }
 
 static int repeat_put(struct replay *replay, const json_t *record, struct attempt *out,

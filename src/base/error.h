@@ -41,5 +41,13 @@ static inline int allocated(const void *pointer, struct tt_error *error)
     return pointer ? 0 : error_no_memory(error);
 }
 
+/* Passes on a failure that was described elsewhere, and returns its code. */
+static inline int error_copy(struct tt_error *error, const struct tt_error *failure)
+{
+    if (error)
+        *error = *failure;
+    return error_negative(failure->code);
+}
+
 /* The cause in a few static words, which name no path. */
 const char *error_cause(const struct tt_error *error);

@@ -110,8 +110,10 @@ char *path_find_program(const char *name, const char *search_path)
         size_t size = strcspn(search_path, ":");
         if (search_path[0] == '/') {
             AUTO_FREE char *path = text_format("%.*s/%s", (int)size, search_path, name);
+            if (!path)
+                return NULL;
             struct stat status;
-            if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
+            if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
                 return TAKE(path);
         }
         search_path += size + (search_path[size] == ':');

@@ -41,6 +41,9 @@ static void note_outcome(struct console *err, const json_t *step)
         console_note(err, STYLE_WARNING, "step %" PRId64 " timed out after %s (%s)", seq,
                      units_format_duration(json_get_duration_ns(limits, "effective_timeout")).text,
                      limit_name(limits));
+    else if (text_equal(outcome, "refused") && text_equal(view_text(limits, "bound_by"), "lease"))
+        console_note(err, STYLE_WARNING,
+                     "step %" PRId64 " was refused: %s (its lease has expired or was revoked)", seq, reason);
     else if (text_equal(outcome, "refused"))
         console_note(err, STYLE_WARNING, "step %" PRId64 " was refused: %s", seq, reason);
     else if (text_equal(outcome, "running"))

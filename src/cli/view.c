@@ -243,6 +243,9 @@ void view_changes(struct view *view, const json_t *changes, size_t most)
 
 void view_note_skipped(struct console *err, const json_t *step)
 {
+    if (json_has(step, "changes_error"))
+        console_note(err, STYLE_BAD, "the changed files cannot be listed: %s; see 'verify'",
+                     view_text(step, "changes_error"));
     if (json_has(step, "changes_unlisted"))
         console_note(err, STYLE_WARNING,
                      "%" PRId64 " changed files are captured but not listed; 'diff' has them",

@@ -99,6 +99,8 @@ static void show_result(struct view *view, const json_t *step)
     int64_t leftovers = json_get_integer(step, "leftovers_killed");
     if (leftovers > 0)
         view_field(view, "leftovers", STYLE_WARNING, "%" PRId64 " killed", leftovers);
+    if (json_has(step, "changes_error"))
+        view_field(view, "damage", STYLE_BAD, "%s", view_text(step, "changes_error"));
     static const char *const unlisted[][2] = {{"changes_unlisted", "changed files"},
                                               {"skipped_unlisted", "paths that were not captured"},
                                               {"lease_calls_unlisted", "refused lease calls"}};

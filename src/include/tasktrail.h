@@ -13,7 +13,8 @@
  * - Results are tt_value documents, whose fields are those of the JSON Schemas in schemas/json. Later
  *   versions may add fields, and error codes.
  * - Stores and sessions may be used from many threads at once, but not across fork(). Stop a call with a
- *   tt_cancel: never with pthread_cancel, longjmp or an exception.
+ *   tt_cancel: never with longjmp or an exception. Only tt_session_exec lets its thread end: pthread_cancel
+ *   takes effect after it, and pthread_exit in on_output cancels the command.
  * - The library never prints or exits, raises no SIGPIPE, and leaves signal handlers and the mask as they
  *   are. It reaps its own child processes, and no others. */
 #ifndef TASKTRAIL_H
@@ -264,7 +265,9 @@ typedef enum tt_stream {
     TT_STDERR = 2,
 } tt_stream;
 
-/* Receives a command's output as it is written, with secrets masked. Not called for a background step. */
+/* Receives a command's output as it is written, with secrets masked. Not called for a background step. The
+ * step does not wait for one that stalls, so it may be called after the step's end; a cancel can drop that
+ * backlog. */
 typedef void (*tt_output_fn)(void *context, int64_t seq, tt_stream stream, const void *bytes, size_t size);
 
 /* Bytes for the library to read: from memory if `bytes` is set, else from the file `path`, else from `fd`,

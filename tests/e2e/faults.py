@@ -25,7 +25,7 @@ class Fault:
         if self.kind == "allocate":
             return rb"out of memory|Cannot allocate memory"
         if self.kind == "open":
-            return rb"Too many open files|want of disk space or descriptors"
+            return rb"Too many open files|processes or descriptors|want of disk space or descriptors"
         if self.kind == "write":
             return (
                 rb"free some space|No space left"

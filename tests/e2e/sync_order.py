@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 CALLS = "openat,mkdir,mkdirat,write,pwrite64,fsync,fdatasync,rename,renameat,renameat2,linkat,unlink,unlinkat"
+WITHOUT_DESCRIPTOR = {"mkdir", "rename", "unlink"}
 DESCRIPTOR = r"(?:\d+|AT_FDCWD)<([^>]*)>(?:\(deleted\))?"
 PATH = rf'(?:{DESCRIPTOR}, )?"([^"]*)"'
 
@@ -73,7 +74,8 @@ class Disk:
         descriptors = {}
         for line in trace.read_text(errors="replace").splitlines():
             match = re.match(r"\d+ +(\w+)\((.*)\) += (.*)", line)
-            if not match:
+            # The init keeps its descriptors from all but root, and writes no file.
+            if not match or ("<" not in line and match[1] not in WITHOUT_DESCRIPTOR):
                 continue
             call, arguments, result = match.groups()
             first = re.match(DESCRIPTOR, arguments)

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import socket
 import sqlite3
 import struct
 import termios
@@ -118,6 +119,36 @@ def test_a_stalled_reader_does_not_keep_a_command_from_being_cancelled(tt, sessi
         assert session.json("cancel", 1)["outcome"] == "cancelled"
         job.terminate()
         assert job.wait(PATIENCE_SECONDS) == 143
+
+
+def test_a_cancel_drops_what_waits_but_gives_the_step(tt, session):
+    with stalled(tt, "exec", "task", "-c", f"head -c {8 * MIB} /dev/zero; touch written; sleep 100") as (
+        job,
+        pipe,
+    ):
+        wait_for((session.path / "written").exists)
+        job.terminate()
+        assert len(pipe.read()) < 8 * MIB
+    assert job.wait(PATIENCE_SECONDS) == 143
+    assert "step 1 was cancelled" in tt.jobs[0][1].read_text()
+
+
+def test_small_writes_are_joined_while_the_reader_is_busy(tt, session):
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, PIPE_BYTES)
+    with ours, theirs:
+        tt.start(
+            "exec",
+            "task",
+            "-c",
+            "for i in {1..300}; do echo $i; sleep 0.001; done; touch written",
+            stdout=theirs,
+        )
+        theirs.close()
+        wait_for((session.path / "written").exists)
+        packets = list(iter(lambda: ours.recv(MIB), b""))
+    assert b"".join(packets).split() == [b"%d" % n for n in range(1, 301)]
+    assert len(packets) < 50
 
 
 def test_an_endless_query_ends_with_its_reader(tt, session):

@@ -4,7 +4,7 @@ import pytest
 
 from driver import PROGRAM
 
-NFS, CIFS, FUSE = 0x6969, 0xFF534D42, 0x65735546
+NFS, CIFS, FUSE, VBOXSF = 0x6969, 0xFF534D42, 0x65735546, 0x786F4256
 
 
 def seeming(tt, magic):
@@ -27,6 +27,11 @@ def test_no_store_is_made_on_a_network_filesystem(tt, place, magic, name):
 def test_a_store_that_was_moved_there_is_refused(tt, session, workspace):
     assert session.error("exec", "-c", "touch ran", env=seeming(tt, NFS))["code"] == "unsupported"
     assert not (workspace / "ran").exists()
+
+
+def test_a_store_that_an_earlier_version_took_still_opens(tt, session):
+    assert session.succeeds("true", env=seeming(tt, VBOXSF))
+    assert tt.error("sessions", "--store", "new", env=seeming(tt, VBOXSF))["code"] == "unsupported"
 
 
 @pytest.mark.parametrize(

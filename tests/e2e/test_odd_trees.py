@@ -131,6 +131,20 @@ def test_what_has_mode_000_is_listed_or_captured_and_never_lost(session, workspa
     assert session.bytes("get", "late", "--rev", "branch:copy") == b"last\n"
 
 
+def test_a_candidates_unreadable_files_are_promoted_and_replayed(tt, workspace):
+    populate(workspace, {"file": "old\n"})
+    session = tt.open()
+    session.branch("try").shell("echo new >> file; chmod 000 file")
+    session.json("promote", "try")
+    session.json("close")
+    assert [step.get("unlocked") for step in session.log() if step["kind"] == "outside"] == [True] * (
+        not IS_ROOT
+    )
+    assert tt.run("replay", "task").returncode == 0
+    (workspace / "file").chmod(0o600)
+    assert (workspace / "file").read_text() == "old\nnew\n"
+
+
 def test_files_that_turn_into_links_lead_nowhere(tt, place, workspace):
     beyond = populate(place / "beyond", {"file": "from beyond"})
     populate(workspace, {"folder/file": "inside", "file": "inside", "growing": ""})
@@ -192,6 +206,9 @@ def test_past_the_size_limits_the_step_says_so(session):
     ]
     again = session.exec("true")
     assert (again["seq"], again["changes"], again["skipped"]) == (2, [], step["skipped"])
+    assert changed(session.exec("echo small > source")) == {"source": "added"}
+    last = session.exec("rm huge large-*; truncate -s 2M a-late")
+    assert (changed(last)["a-late"], last["skipped"]) == ("added", [])
     end_soundly(session)
 
 

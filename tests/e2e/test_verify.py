@@ -105,15 +105,34 @@ def test_a_trail_that_is_no_database_is_never_called_sound(tt, closed):
     assert "audit.db" in tt.error("log", "task")["message"]
 
 
-def test_a_restore_does_not_take_the_last_sound_copy_of_a_file(tt, session, workspace):
-    precious = random.Random(1).randbytes(5000)
-    (workspace / "precious").write_bytes(precious)
-    session.json("checkpoint", "saved")
-    [pack] = [path for path in tt.store.glob("archive/packs/*") if precious in path.read_bytes()]
-    pack.write_bytes(pack.read_bytes().replace(precious, precious[::-1]))
+def spoil(tt, wanted):
+    """Changes bytes of an object that is stored uncompressed."""
+    [pack] = [path for path in tt.store.glob("archive/packs/*") if wanted in path.read_bytes()]
+    pack.write_bytes(pack.read_bytes().replace(wanted, wanted[::-1]))
     assert_damaged(tt)
+
+
+@pytest.mark.parametrize("harmed", ["file", "unreadable file", "folder"])
+def test_a_restore_does_not_take_the_last_sound_copy(tt, session, workspace, harmed):
+    precious = random.Random(1).randbytes(5000)
+    populate(workspace, {"sub/precious": precious})
+    session.json("checkpoint", "saved")
+    spoil(tt, b"precious" if harmed == "folder" else precious)
+    if harmed == "unreadable file":
+        (workspace / "sub/precious").chmod(0)
     session.json("restore", "base")
-    assert not (workspace / "precious").exists()
-    assert session.bytes("get", "precious", "--rev", "saved") == precious
+    assert list(workspace.iterdir()) == []
+    assert session.bytes("get", "sub/precious", "--rev", "saved") == precious
+    tt.json("gc")
+    assert tt.json("verify")["ok"]
+
+
+def test_a_damaged_folder_does_not_keep_a_session_open(tt, session):
+    session.shell("mkdir sub; touch sub/precious")
+    spoil(tt, b"precious")
+    assert "damaged" in session.exec("rm -r sub")["changes_error"]
+    assert session.succeeds("true")
+    session.json("close")
+    session.json("delete")
     tt.json("gc")
     assert tt.json("verify")["ok"]

@@ -168,6 +168,7 @@ function stepView(entry) {
     step.command_omitted && remark(`${size(step.command_omitted)} of the command left out. All of it: `, tasktrail("show", step.seq)),
     step.reason && element(`p.remark.toned.${entry.tone}`, words(plain(step.reason))),
     step.capture_error && trouble("The tree could not be captured: ", step.capture_error),
+    step.changes_error && trouble("The changed files could not be listed: ", step.changes_error),
     step.secrets_in_files && trouble("Changed files hold a secret: ", asList(step.secrets_in_files).map((file) => plain(file.path ?? file)).join(", ")),
     output,
     step.outcome === "exited" && !output.some(Boolean) && remark("No output."),
