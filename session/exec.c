@@ -1,7 +1,6 @@
 #include "session/exec.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/cancel.h"
 #include "base/clock.h"
@@ -17,6 +16,7 @@
 #include "session/line.h"
 #include "session/loopback.h"
 #include "session/mount/set.h"
+#include "session/names.h"
 #include "session/output.h"
 #include "session/recover.h"
 #include "session/resources.h"
@@ -443,13 +443,11 @@ int tt_store_run(tt_store *store, const char *name, const tt_open_options *open_
         return error_set(
             error, TT_INVALID,
             "'run' closes its session at once; for a background step, 'open' one and use 'exec'");
-    struct digest_hex random;
-    TRY(random_hex(10, &random, error));
-    char generated[16];
-    (void)snprintf(generated, sizeof generated, "run-%.10s", random.text);
+    struct generated_name generated;
+    TRY(name_generate("run", &generated, error));
 
     CLEANUP(tt_session_free_p) struct tt_session *session = NULL;
-    TRY(tt_session_open(store, name ? name : generated, open_options, &session, error));
+    TRY(tt_session_open(store, name ? name : generated.text, open_options, &session, error));
     tt_value *step = NULL;
     int code = exec_command(session, &command, out ? &step : NULL, error);
     int closed = tt_session_close(session, NULL, NULL, code < 0 ? NULL : error);

@@ -1,11 +1,21 @@
 #include "session/names.h"
 
+#include <stdio.h>
+
 #include "base/text.h"
 
 enum {
     NAME_LENGTH_MAX = 128,
     NAMES_LISTED = 8,
 };
+
+int name_generate(const char *verb, struct generated_name *out, struct tt_error *error)
+{
+    struct digest_hex random;
+    TRY(random_hex(10, &random, error));
+    (void)snprintf(out->text, sizeof out->text, "%.20s-%.10s", verb, random.text);
+    return 0;
+}
 
 int name_check(const char *what, const char *name, struct tt_error *error)
 {

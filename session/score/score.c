@@ -7,6 +7,7 @@
 #include "base/remove.h"
 #include "base/text.h"
 #include "session/api.h"
+#include "session/names.h"
 #include "session/policy.h"
 #include "session/score/tally.h"
 #include "session/session.h"
@@ -133,12 +134,10 @@ int tt_store_score(tt_store *store, const tt_input *predictions, const char *spe
     TRY(settle_options(&ours, error));
     if (!predictions || !spec_path)
         return error_set(error, TT_INVALID, "give both the predictions and the spec");
-    struct digest_hex random;
-    TRY(random_hex(10, &random, error));
-    AUTO_FREE char *generated = text_format("score-%s", random.text);
-    TRY(allocated(generated, error));
+    struct generated_name generated;
+    TRY(name_generate("score", &generated, error));
     if (!ours.name)
-        ours.name = generated;
+        ours.name = generated.text;
 
     CLEANUP(spec_free) struct spec spec = {0};
     TRY(spec_load(spec_path, ours.cancel, &spec, error));

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "session/api.h"
+#include "session/names.h"
 #include "session/restore.h"
 #include "session/trial.h"
 
@@ -167,12 +168,10 @@ static int run(const struct tt_session *opened, const struct plan *plan, const t
 static int open_session(tt_store *store, const struct plan *plan, struct tt_session **out,
                         struct tt_error *error)
 {
-    struct digest_hex random;
-    TRY(random_hex(10, &random, error));
-    AUTO_FREE char *generated = text_format("search-%s", random.text);
-    TRY(allocated(generated, error));
+    struct generated_name generated;
+    TRY(name_generate("search", &generated, error));
     tt_open_options options = {sizeof options, .workspace = plan->workspace, .policy = plan->policy};
-    return tt_session_open(store, plan->name ? plan->name : generated, &options, out, error);
+    return tt_session_open(store, plan->name ? plan->name : generated.text, &options, out, error);
 }
 
 int tt_store_search(tt_store *store, const char *plan_path, const tt_search_options *options, tt_value **out,
