@@ -5,6 +5,7 @@
 #include <archive.h> /* its `struct archive` is not ours, which this file must not include */
 #include <archive_entry.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "base/bytes.h"
 #include "base/fs.h"
@@ -34,6 +35,7 @@ struct libarchive {
     LIBRARY_FUNCTION(archive_entry_set_pathname);
     LIBRARY_FUNCTION(archive_entry_set_size);
     LIBRARY_FUNCTION(archive_entry_size);
+    LIBRARY_FUNCTION(archive_errno);
     LIBRARY_FUNCTION(archive_error_string);
     LIBRARY_FUNCTION(archive_format);
     LIBRARY_FUNCTION(archive_read_data);
@@ -64,6 +66,7 @@ static int load_libarchive(struct libarchive *lib, struct tt_error *error)
         LIBRARY_SYMBOL(lib, archive_entry_set_pathname),
         LIBRARY_SYMBOL(lib, archive_entry_set_size),
         LIBRARY_SYMBOL(lib, archive_entry_size),
+        LIBRARY_SYMBOL(lib, archive_errno),
         LIBRARY_SYMBOL(lib, archive_error_string),
         LIBRARY_SYMBOL(lib, archive_format),
         LIBRARY_SYMBOL(lib, archive_read_data),
@@ -101,6 +104,8 @@ static int stream_error(struct stream *stream, int code, const char *what, struc
             *error = stream->failure;
         return error_negative(stream->failure.code);
     }
+    if (stream->lib.archive_errno(stream->tar) == ENOMEM)
+        return error_no_memory(error);
     const char *reason = stream->lib.archive_error_string(stream->tar);
     return error_set(error, code, "%s (%s)", what, reason ? reason : "no reason given");
 }
@@ -131,6 +136,8 @@ static int compress_piece(struct bundle_writer *writer, ZSTD_inBuffer input, ZST
     do {
         ZSTD_outBuffer output = {writer->packed, sizeof writer->packed, 0};
         left = ZSTD_compressStream2(writer->compressor, &output, &input, directive);
+        if (ZSTD_getErrorCode(left) == ZSTD_error_memory_allocation)
+            return error_no_memory(error);
         if (ZSTD_isError(left))
             return error_set(error, TT_SYSTEM, "cannot compress: %s", ZSTD_getErrorName(left));
         writer->stream.packed_bytes += output.pos;
@@ -182,7 +189,7 @@ int bundle_writer_new(struct sink target, struct bundle_writer **out, struct tt_
     if (lib->archive_write_set_format_ustar(tar) != ARCHIVE_OK ||
         lib->archive_write_set_bytes_per_block(tar, 0) != ARCHIVE_OK ||
         lib->archive_write_open(tar, writer, NULL, on_tar_written, NULL) != ARCHIVE_OK)
-        return write_error(writer, error);
+        return errno == ENOMEM ? error_no_memory(error) : write_error(writer, error);
     *out = TAKE(writer);
     return 0;
 }
@@ -268,6 +275,8 @@ static int decompress_block(struct bundle_reader *reader, struct tt_error *error
     while (output.pos == 0 && !reader->frame_ended) {
         TRY(refill(reader, error));
         size_t left = ZSTD_decompressStream(reader->decompressor, &output, &reader->input);
+        if (ZSTD_getErrorCode(left) == ZSTD_error_memory_allocation)
+            return error_no_memory(error);
         if (ZSTD_isError(left))
             return error_set(error, TT_DAMAGED, "its compressed data is damaged (%s)",
                              ZSTD_getErrorName(left));

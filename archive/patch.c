@@ -172,6 +172,7 @@ static int write_change(const struct libgit2 *git, struct archive *archive, cons
 
     AUTO_BUFFER struct buffer text = {0};
     add_header(&text, change->path, &old, &new);
+    TRY(buffer_check(&text, error));
     if (!same_bytes && old.bytes.size + new.bytes.size > 0)
         TRY(add_body(git, &text, change->path, &old, &new, error));
     TRY(buffer_check(&text, error));

@@ -232,6 +232,7 @@ void database_close(struct database *database)
         return;
     for (size_t i = 0; i < database->cached_count; i++)
         sqlite3_finalize(database->cached[i].statement);
+    sqlite3_finalize(database->rollback);
     sqlite3_close(database->handle);
     free(database->path);
     free(database);

@@ -185,9 +185,19 @@ int database_row(struct database *database, const char *sql, const struct argume
     return next_object(&cursor, out, error);
 }
 
+/* ROLLBACK is prepared first: without memory for it later, the connection would keep its locks for good. */
+static int begin(struct database *database, const char *sql, struct tt_error *error)
+{
+    errno = 0;
+    if (!database->rollback &&
+        sqlite3_prepare_v2(database->handle, "ROLLBACK", -1, &database->rollback, NULL) != SQLITE_OK)
+        return database_error(database, error);
+    return database_run(database, sql, NULL, error);
+}
+
 int transaction_begin(struct database *database, struct transaction *out, struct tt_error *error)
 {
-    TRY(database_run(database, "BEGIN IMMEDIATE", NULL, error));
+    TRY(begin(database, "BEGIN IMMEDIATE", error));
     CLEANUP(transaction_end) struct transaction transaction = {database};
     TRY(database_refuse_upgraded(database, error));
     out->database = TAKE(transaction.database);
@@ -196,7 +206,7 @@ int transaction_begin(struct database *database, struct transaction *out, struct
 
 int transaction_begin_read(struct database *database, struct transaction *out, struct tt_error *error)
 {
-    TRY(database_run(database, "BEGIN", NULL, error));
+    TRY(begin(database, "BEGIN", error));
     out->database = database;
     return 0;
 }
@@ -211,7 +221,9 @@ int transaction_commit(struct transaction *transaction, struct tt_error *error)
 void transaction_end(struct transaction *transaction)
 {
     /* Some failures roll back by themselves. */
-    if (transaction->database && !sqlite3_get_autocommit(transaction->database->handle))
-        (void)database_run(transaction->database, "ROLLBACK", NULL, NULL);
-    transaction->database = NULL;
+    struct database *database = TAKE(transaction->database);
+    if (!database || sqlite3_get_autocommit(database->handle))
+        return;
+    (void)sqlite3_step(database->rollback);
+    (void)sqlite3_reset(database->rollback);
 }

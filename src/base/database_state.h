@@ -16,6 +16,7 @@ struct cached_statement {
 
 struct database {
     sqlite3 *handle;
+    sqlite3_stmt *rollback;
     char *path;
     int64_t version; /* 0 until it is up to date */
     int64_t busy_since_ns;

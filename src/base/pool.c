@@ -35,7 +35,7 @@ int thread_start(pthread_t *thread_out, void *(*run)(void *), void *context, str
     int failure = pthread_create(thread_out, NULL, run, context);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = failure;
-    return failure ? error_errno(error, "cannot start a thread") : 0;
+    return failure ? error_errno(error, "cannot start a thread (out of memory, or of processes)") : 0;
 }
 
 static void *work(void *context);

@@ -28,7 +28,7 @@ class Fault:
             return rb"Too many open files|processes or descriptors|want of disk space or descriptors"
         if self.kind == "write":
             return (
-                rb"free some space|No space left"
+                rb"free some space|No space left|want of disk space"
                 if self.lasting
                 else rb"Input/output error|want of disk space"
             )

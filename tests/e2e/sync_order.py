@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 CALLS = "openat,mkdir,mkdirat,write,pwrite64,fsync,fdatasync,rename,renameat,renameat2,linkat,unlink,unlinkat"
-WITHOUT_DESCRIPTOR = {"mkdir", "rename", "unlink"}
 DESCRIPTOR = r"(?:\d+|AT_FDCWD)<([^>]*)>(?:\(deleted\))?"
 PATH = rf'(?:{DESCRIPTOR}, )?"([^"]*)"'
 
@@ -74,19 +73,20 @@ class Disk:
         descriptors = {}
         for line in trace.read_text(errors="replace").splitlines():
             match = re.match(r"\d+ +(\w+)\((.*)\) += (.*)", line)
-            # The init keeps its descriptors from all but root, and writes no file.
-            if not match or ("<" not in line and match[1] not in WITHOUT_DESCRIPTOR):
+            if not match:
                 continue
             call, arguments, result = match.groups()
             first = re.match(DESCRIPTOR, arguments)
             paths = [Path(folder or self.cwd, name) for folder, name in re.findall(PATH, arguments)]
+            if call in ("write", "pwrite64") and not first:
+                continue  # the init's, which keeps its descriptors from all but root
             if call in ("write", "pwrite64"):
                 self.write(path := Path(first[1]))
                 yield "write", path
             elif call in ("fsync", "fdatasync"):
                 self.sync(Path(first[1]))
             elif call == "openat":
-                number, path = re.match(r"(\d+)<([^>]*)>", result).groups()
+                number, path = re.match(r"(\d+)(?:<([^>]*)>)?", result).groups("")
                 descriptors[number] = Path(path)
                 if "O_CREAT" in arguments and Path(path) not in existing:
                     existing.add(Path(path))

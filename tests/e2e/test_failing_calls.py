@@ -9,7 +9,6 @@ import json
 import os
 import random
 import re
-import signal
 
 import pytest
 
@@ -20,6 +19,8 @@ from scene import CALLS, Scene, steady
 SAMPLE = os.environ.get("TASKTRAIL_FAULTS", "1" if is_sanitized() else "3")
 SEED = os.environ.get("TASKTRAIL_SEED", "1")
 NUMEROUS = {"allocate", "read", "open"}
+# These call the dynamic loader, libgit2 or libarchive, which can crash or exit when an allocation fails.
+MAY_END_THE_PROCESS = {"library_load", "load_libgit2", "add_body", "bundle_writer_add", "bundle_reader_next"}
 # A call that had its effect before it failed may be refused the second time.
 DONE_ALREADY = {"exists", "not_found"}
 
@@ -61,7 +62,8 @@ class Trial:
     def check(self, fault):
         done = self.run(fault)
         said = done.stdout + done.stderr
-        if done.returncode == -signal.SIGSEGV and fault.kind == "allocate" and self.is_inside_libgit2(fault):
+        if fault.kind == "allocate" and done.returncode not in (0, 2, 125) and self.is_inside_library(fault):
+            self.check_store()
             return
         assert done.returncode in (0, 1, 2, 125), f"status {done.returncode}: {done.stderr[-200:]}"
         assert self.injector.fds_leaked <= self.fds_at_exit, "a descriptor is left open"
@@ -75,9 +77,8 @@ class Trial:
             assert done.returncode == 0, f"the error does not name its cause: {said[-300:]}"
             self.check_unharmed(done)
 
-    def is_inside_libgit2(self, fault):
-        """It does not check all of its allocations. Only verbs that write nothing to the store use it."""
-        return self.where(fault).split(" < ")[0] in ("library_load", "load_libgit2", "add_body")
+    def is_inside_library(self, fault):
+        return self.where(fault).split(" < ")[0] in MAY_END_THE_PROCESS
 
     def check_store(self):
         verified = self.tt.run("verify")
