@@ -230,17 +230,20 @@ void bundle_writer_free(struct bundle_writer *writer)
     free(writer);
 }
 
-/* The byte that follows the magic, or -1 if the file does not start with a frame. */
-static int read_frame_flags(int fd)
+/* Returns 1 if the file starts with a frame, and gives the byte that follows its magic. */
+static int read_frame_flags(int fd, unsigned char *flags_out, struct tt_error *error)
 {
-    unsigned char start[5];
-    bool found = fs_read_at(fd, start, sizeof start, 0) == sizeof start && bytes_get(start, 4) == FRAME_MAGIC;
-    return found ? start[4] : -1;
+    unsigned char start[5] = {0};
+    ssize_t got = fs_read_at(fd, start, sizeof start, 0);
+    *flags_out = start[4];
+    return got < 0 ? error_errno(error, "cannot read it")
+                   : got == sizeof start && bytes_get(start, 4) == FRAME_MAGIC;
 }
 
-bool bundle_is_likely(int fd)
+int bundle_is_likely(int fd, struct tt_error *error)
 {
-    return read_frame_flags(fd) >= 0;
+    unsigned char flags = 0;
+    return read_frame_flags(fd, &flags, error);
 }
 
 struct bundle_reader {
@@ -309,8 +312,10 @@ static int read_error(struct bundle_reader *reader, struct tt_error *error)
 
 int bundle_reader_new(int fd, struct bundle_reader **out, struct tt_error *error)
 {
-    int flags = read_frame_flags(fd);
-    if (flags < 0 || !(flags & FRAME_HAS_CHECKSUM))
+    unsigned char flags = 0;
+    int found = read_frame_flags(fd, &flags, error);
+    TRY(found);
+    if (!found || !(flags & FRAME_HAS_CHECKSUM))
         return error_set(error, TT_DAMAGED, "it is not a zstd stream with a checksum");
     CLEANUP(bundle_reader_free_p) struct bundle_reader *reader = calloc(1, sizeof *reader);
     TRY(allocated(reader, error));

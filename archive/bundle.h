@@ -15,8 +15,8 @@ int bundle_writer_finish(struct bundle_writer *writer, struct tt_error *error);
 void bundle_writer_free(struct bundle_writer *writer);
 DEFINE_CLEANUP(struct bundle_writer *, bundle_writer_free)
 
-/* Whether the file starts with a zstd frame, as every bundle does. */
-bool bundle_is_likely(int fd);
+/* Returns 1 if the file starts with a zstd frame, as every bundle does. */
+int bundle_is_likely(int fd, struct tt_error *error);
 
 struct bundle_reader;
 

@@ -62,7 +62,10 @@ static int prepare(struct database *trail, const char *query, struct cursor *cur
         return refuse_writing(error);
 
     AUTO_CURSOR struct cursor second = {0};
-    if (sqlite3_prepare_v2(handle, rest, -1, &second.statement, NULL) != SQLITE_OK || second.statement)
+    int result = sqlite3_prepare_v2(handle, rest, -1, &second.statement, NULL);
+    if (result == SQLITE_NOMEM)
+        return error_no_memory(error);
+    if (result != SQLITE_OK || second.statement)
         return error_set(error, TT_INVALID,
                          "the query holds more than one statement; run them one at a time");
     return 0;

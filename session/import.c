@@ -15,7 +15,9 @@ static int import_file(struct tt_store *store, const char *path, const char *nam
         return error_errno(error, "cannot open it");
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return error_set(error, TT_INVALID, "it is not a regular file; save it to one first");
-    if (S_ISREG(status.st_mode) && bundle_is_likely(fd))
+    int is_bundle = S_ISREG(status.st_mode) ? bundle_is_likely(fd, error) : 0;
+    TRY(is_bundle);
+    if (is_bundle)
         return bundle_import(store, fd, name, out, error);
     return log_import(store, fd, path, name, out, error);
 }

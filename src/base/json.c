@@ -177,21 +177,34 @@ int json_write(struct sink sink, const json_t *json, size_t flags, const char *a
 }
 
 /* Jansson's lexer drops a byte when its buffer cannot grow, and reads on: into a shorter string, a false
- * syntax error, or past the buffer's end. So while a thread parses, its first failed allocation is noted, and
- * all later ones fail too. Other threads, and other users of Jansson in the program, see no change. */
+ * syntax error, or past the buffer's end. Its json_pack leaves out an optional member that it cannot
+ * allocate. So while a thread does either, its first failed allocation is noted, and all later ones fail too.
+ * Other threads, and other users of Jansson in the program, see no change. */
 static json_malloc_t jansson_malloc;
-static __thread enum {
-    NOT_PARSING,
-    PARSING,
-    PARSING_FAILED
-} parser_state;
+static __thread struct {
+    unsigned depth;
+    bool failed;
+} watch;
 
 static void *watched_malloc(size_t size)
 {
-    void *block = parser_state == PARSING_FAILED ? NULL : jansson_malloc(size);
-    if (!block && parser_state == PARSING)
-        parser_state = PARSING_FAILED;
+    void *block = watch.failed ? NULL : jansson_malloc(size);
+    watch.failed = !block && watch.depth > 0;
     return block;
+}
+
+void json_watch_begin(void)
+{
+    watch.depth++;
+}
+
+json_t *json_watch_end(json_t *result)
+{
+    if (watch.failed)
+        json_decref(TAKE(result));
+    if (--watch.depth == 0)
+        watch.failed = false;
+    return result;
 }
 
 /* At the start, before any thread of ours can be in Jansson. */
@@ -205,11 +218,10 @@ __attribute__((constructor)) static void watch_allocations(void)
 int json_try_parse(const char *text, size_t size, size_t flags, json_t **out, json_error_t *problem,
                    struct tt_error *error)
 {
-    parser_state = PARSING;
-    AUTO_JSON json_t *parsed = json_loadb(size > 0 ? text : "", size, flags, problem);
-    bool failed = parser_state == PARSING_FAILED;
-    parser_state = NOT_PARSING;
-    *out = failed ? NULL : TAKE(parsed);
+    json_watch_begin();
+    json_t *parsed = json_loadb(size > 0 ? text : "", size, flags, problem);
+    bool failed = watch.failed;
+    *out = json_watch_end(parsed);
     return failed ? error_no_memory(error) : 0;
 }
 

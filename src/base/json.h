@@ -11,6 +11,11 @@
 
 #define AUTO_JSON CLEANUP(json_decrefp)
 
+/* Jansson's json_pack, but NULL if any of its allocations or its arguments' failed. */
+#define json_pack(...) json_watch_end((json_watch_begin(), json_pack(__VA_ARGS__)))
+void json_watch_begin(void);
+json_t *json_watch_end(json_t *result);
+
 /* Declares `item` and runs over an array, which may be NULL. */
 #define JSON_EACH(item, array)                                             \
     for (size_t item##_index = 0, item##_go = 1; item##_go; item##_go = 0) \

@@ -14,12 +14,16 @@ static int compile(struct line_pattern *pattern, const char *expression, bool ig
 {
     /* Characters, not bytes, whatever locale the program is in. */
     pattern->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    if (!pattern->utf8 && errno == ENOMEM)
+        return error_no_memory(error);
     locale_t before = uselocale(pattern->utf8);
     int problem = regcomp(&pattern->regex, expression, REG_EXTENDED | (ignore_case ? REG_ICASE : 0));
     uselocale(before);
     pattern->compiled = problem == 0;
     if (pattern->compiled)
         return 0;
+    if (problem == REG_ESPACE)
+        return error_no_memory(error);
     char why[128];
     regerror(problem, &pattern->regex, why, sizeof why);
     return error_set(error, TT_INVALID,

@@ -63,10 +63,19 @@ static void show_json(struct view *view, const json_t *json)
     console_end_line(view->out);
 }
 
+/* Views build their texts in buffers that they do not check one by one. Clear errno before one runs. */
+static void note_lack_of_memory(struct view *view)
+{
+    if (errno == ENOMEM && !view->out->failure)
+        view->out->failure = ENOMEM;
+}
+
 static int add_item(void *context, const json_t *item, struct tt_error *error)
 {
     struct view *view = context;
+    errno = 0;
     (view->kind->item ? view->kind->item : show_json)(view, item);
+    note_lack_of_memory(view);
     view->items++;
     return console_check(view->out, error);
 }
@@ -113,10 +122,12 @@ void view_erase_live(struct view *view)
 
 void view_result(struct view *view, const json_t *result)
 {
+    errno = 0;
     if (view->kind->result)
         view->kind->result(view, result);
     else if (json_is_object(result))
         show_json(view, result);
+    note_lack_of_memory(view);
 }
 
 void view_close(struct view *view)

@@ -20,7 +20,14 @@ SAMPLE = os.environ.get("TASKTRAIL_FAULTS", "1" if is_sanitized() else "3")
 SEED = os.environ.get("TASKTRAIL_SEED", "1")
 NUMEROUS = {"allocate", "read", "open"}
 # These call the dynamic loader, libgit2 or libarchive, which can crash or exit when an allocation fails.
-MAY_END_THE_PROCESS = {"library_load", "load_libgit2", "add_body", "bundle_writer_add", "bundle_reader_next"}
+MAY_END_THE_PROCESS = {
+    "library_load",
+    "load_libgit2",
+    "add_body",
+    "bundle_writer_add",
+    "bundle_reader_new",
+    "bundle_reader_next",
+}
 # A call that had its effect before it failed may be refused the second time.
 DONE_ALREADY = {"exists", "not_found"}
 
