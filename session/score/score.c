@@ -66,6 +66,8 @@ static int workspace_make(const tt_store *store, char **out, struct tt_error *er
     const char *const parents[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
     for (size_t i = 0; i < COUNT_OF(parents); i++) {
         AUTO_FREE char *parent = parents[i] ? realpath(parents[i], NULL) : NULL;
+        if (parents[i] && !parent && errno == ENOMEM)
+            return error_no_memory(error);
         if (!parent || path_within(parent, store->path))
             continue;
         AUTO_FREE char *path = path_join(parent, "tasktrail-score-XXXXXX");
