@@ -16,6 +16,7 @@
 enum {
     BATCH_FULL_BYTES = 1 << 20,
     FILE_FULL_BYTES = 256 << 20,
+    JOINED_MAX_BYTES = 64 * 1024,
     PACED_PARCELS_MAX = 4,
 };
 
@@ -59,7 +60,8 @@ static int add_to_batch(struct courier *courier, struct parcel parcel, struct tt
         memcpy(&label, batch->data + courier->last_label, sizeof label);
     else
         courier->parcels = 0;
-    bool joins = parcel.joins && batch->size > 0 && label.kind == parcel.kind;
+    bool joins = parcel.joins && batch->size > 0 && label.kind == parcel.kind &&
+                 label.size + parcel.size <= JOINED_MAX_BYTES;
     size_t end = batch->size;
     TRY(allocated(buffer_extend(batch, parcel.size + (joins ? 0 : sizeof label)), error));
     if (!joins) {

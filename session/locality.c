@@ -14,21 +14,21 @@ enum {
 
 /* The f_type of statfs. Several are in no header. */
 static const struct {
-    uint32_t magic;
     const char *name;
+    uint32_t magic;
     bool spares_old_stores; /* an earlier version took it, so a store that is there already must open */
 } remote_types[] = {
-    {0x00006969, "NFS"},          {0x0000517b, "SMB"},
-    {0xfe534d42, "SMB"},          {0xff534d42, "CIFS"},
-    {0x01021997, "9p"},           {0x00c36400, "Ceph"},
-    {0x5346414f, "AFS", true},    {0x6b414653, "AFS"},
-    {0x73757245, "Coda"},         {0x0000564c, "NCP", true},
-    {0x0bd00bd0, "Lustre"},       {0x47504653, "GPFS"},
-    {0x19830326, "BeeGFS", true}, {0x20030528, "OrangeFS", true},
-    {0xaad7aaea, "PanFS", true},  {0xbeefdead, "StorNext", true},
-    {0x01161970, "GFS2", true},   {0x7461636f, "OCFS2", true},
-    {0x61636673, "ACFS", true},   {0x786f4256, "vboxsf", true},
-    {0xbacbacbc, "vmhgfs", true}, {0x7c7c6673, "prl_fs", true},
+    {"NFS", 0x00006969},          {"SMB", 0x0000517b},
+    {"SMB", 0xfe534d42},          {"CIFS", 0xff534d42},
+    {"9p", 0x01021997},           {"Ceph", 0x00c36400},
+    {"AFS", 0x5346414f, true},    {"AFS", 0x6b414653},
+    {"Coda", 0x73757245},         {"NCP", 0x0000564c, true},
+    {"Lustre", 0x0bd00bd0},       {"GPFS", 0x47504653},
+    {"BeeGFS", 0x19830326, true}, {"OrangeFS", 0x20030528, true},
+    {"PanFS", 0xaad7aaea, true},  {"StorNext", 0xbeefdead, true},
+    {"GFS2", 0x01161970, true},   {"OCFS2", 0x7461636f, true},
+    {"ACFS", 0x61636673, true},   {"vboxsf", 0x786f4256, true},
+    {"vmhgfs", 0xbacbacbc, true}, {"prl_fs", 0x7c7c6673, true},
 };
 
 struct mount_entry {

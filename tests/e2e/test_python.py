@@ -248,8 +248,8 @@ def test_output_is_not_hoarded_for_a_callback_that_is_behind(task, monkeypatch):
             task.wait(chunk.seq)
         chunks.append(chunk)
 
-    step = task.exec("yes | head -c 1000000", on_output=take)
-    assert sum(len(each.data) for each in chunks) < len(task.output(step)) == 1000000
+    step = task.exec("yes | head -c 8000000", on_output=take)
+    assert sum(len(each.data) for each in chunks) < len(task.output(step)) == 8000000
 
 
 def test_a_lease_handler_is_a_function(task, caplog):
