@@ -17,7 +17,9 @@ enum {
     TASK_ENTRIES = 128,
     OWN_TASK_BYTES = 256 * 1024,
     ATTEMPTS = 3,
-    CHANGED_TYPE = 1, /* a result: it is no longer what it was a moment ago */
+    /* Results after which an entry is tried again. */
+    CHANGED_TYPE = 1, /* it is no longer what it was a moment ago */
+    DISK_FAILED = 2,
 };
 
 struct capture {
@@ -115,6 +117,14 @@ static int fail_at(const struct place *place, const struct scan_entry *item, int
     return error_prefix(error, code, "%s%s%s", place->path, place->path[0] ? "/" : "", item->entry.name);
 }
 
+static int omit_or_retry(struct place *place, struct scan_entry *item, enum omission omission)
+{
+    if (omission == OMITTED_DISK_ERROR)
+        return DISK_FAILED;
+    omit(place, item, omission);
+    return 0;
+}
+
 static enum omission omission_of_errno(void)
 {
     return errno == EIO ? OMITTED_DISK_ERROR : OMITTED_UNREADABLE;
@@ -127,8 +137,7 @@ static int handle_errno(struct place *place, struct scan_entry *item, struct tt_
         return CHANGED_TYPE;
     if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
         return fail_at(place, item, error_errno(error, "cannot open it"), error);
-    omit(place, item, errno == ENOENT ? OMITTED_GONE : omission_of_errno());
-    return 0;
+    return omit_or_retry(place, item, errno == ENOENT ? OMITTED_GONE : omission_of_errno());
 }
 
 /* Gives the owner `needed`, if asked to and if it is lacking. Says whether the mode has to be put back. */
@@ -211,10 +220,8 @@ static int read_file(struct place *place, struct scan_entry *item, const struct 
     int result = store_file(place->capture, item, fd, &status, &content, error);
     if (result < 0)
         return fail_at(place, item, result, error);
-    if (result > 0) {
-        omit(place, item, result);
-        return 0;
-    }
+    if (result > 0)
+        return omit_or_retry(place, item, result);
     record(place, item, ENTRY_FILE, &status, content);
     if (unlocked)
         item->stamp.ctime_ns = 0;
@@ -363,10 +370,8 @@ static int read_folder(struct pool *pool, struct place *parent, struct scan_entr
 
     int omission = list_folder(place, status, error);
     TRY(omission);
-    if (omission) {
-        omit(parent, item, omission);
-        return 0;
-    }
+    if (omission)
+        return omit_or_retry(parent, item, omission);
     record(parent, item, ENTRY_FOLDER, status, (struct content){item->folder->snapshot.tree, 0});
     return visit_entries(pool, place, error);
 }
@@ -432,15 +437,12 @@ static int visit(struct pool *pool, struct place *place, size_t index, bool alon
         return 0;
     if (item->entry.type == ENTRY_FOLDER && !alone)
         return add_task(pool, place, index, index + 1, true, error);
-    bool disk_failed = false;
-    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        int result = visit_once(pool, place, index, alone, error);
-        disk_failed = result == 0 && item->entry.type == ENTRY_NONE && item->omission == OMITTED_DISK_ERROR;
-        if (result != CHANGED_TYPE && !disk_failed)
-            return result;
-    }
-    omit(place, item, disk_failed ? OMITTED_DISK_ERROR : OMITTED_UNSTEADY);
-    return 0;
+    int result = 1;
+    for (int attempt = 0; attempt < ATTEMPTS && result > 0; attempt++)
+        result = visit_once(pool, place, index, alone, error);
+    if (result > 0)
+        omit(place, item, result == DISK_FAILED ? OMITTED_DISK_ERROR : OMITTED_UNSTEADY);
+    return LESSER(result, 0);
 }
 
 static int visit_range(struct pool *pool, struct place *place, size_t first, size_t end, bool alone,

@@ -38,7 +38,10 @@ class Fault:
 class Injector:
     def __init__(self, tt):
         self.path = tt.place / "orders"
+        # LeakSanitizer passes over the loader's own allocations, but does not know them behind the injector.
+        (tt.place / "suppressions").write_text("leak:ld-linux\n")
         self.env = {
+            "LSAN_OPTIONS": f"suppressions={tt.place}/suppressions:print_suppressions=0",
             "LD_PRELOAD": LIBRARY,
             "TASKTRAIL_FAULT": self.path,
             "ASAN_OPTIONS": tt.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0",

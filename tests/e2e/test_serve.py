@@ -448,6 +448,7 @@ def test_a_vanished_client_loses_its_own_steps_only(tt, session, address):
         assert is_sleeping(seconds)
 
 
+@pytest.mark.skipif(has_thread_sanitizer(), reason="the server is then slower than the client")
 def test_a_slow_client_holds_up_nothing_and_is_told_what_it_missed(tt, session, address):
     listen(tt, address)
     with contextlib.closing(connect(address)) as slow, contextlib.closing(connect(address)) as healthy:
