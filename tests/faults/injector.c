@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -208,6 +209,15 @@ ssize_t pwrite64(int fd, const void *bytes, size_t size, off64_t at)
     return orders->lasting && orders->calls == orders->nth && size > 1
                ? NEXT(pwrite64)(fd, bytes, size / 2, at)
                : -1;
+}
+
+/* AddressSanitizer calls it as each thread starts, and ends the program if it fails. */
+int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+{
+    inside = true;
+    int result = NEXT(pthread_getattr_np)(thread, attributes);
+    inside = false;
+    return result;
 }
 
 /* AddressSanitizer's own would not come through malloc(). */
