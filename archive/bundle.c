@@ -99,11 +99,8 @@ struct stream {
 
 static int stream_error(struct stream *stream, int code, const char *what, struct tt_error *error)
 {
-    if (stream->failure.code < 0) {
-        if (error)
-            *error = stream->failure;
-        return error_negative(stream->failure.code);
-    }
+    if (stream->failure.code < 0)
+        return error_copy(error, stream->failure.code, &stream->failure);
     if (stream->lib.archive_errno(stream->tar) == ENOMEM)
         return error_no_memory(error);
     const char *reason = stream->lib.archive_error_string(stream->tar);

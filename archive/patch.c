@@ -24,12 +24,6 @@ struct side {
     char blob[41];
 };
 
-/* libgit2 needs memory to describe its own errors, so errno is cleared before each call. */
-static int libgit2_failed(const char *what, struct tt_error *error)
-{
-    return errno == ENOMEM ? error_no_memory(error) : error_set(error, TT_SYSTEM, "libgit2 %s", what);
-}
-
 static int load_libgit2(struct libgit2 *git, struct tt_error *error)
 {
     const struct library_symbol symbols[] = {LIBRARY_SYMBOL(git, git_libgit2_init),
@@ -43,7 +37,7 @@ static int load_libgit2(struct libgit2 *git, struct tt_error *error)
                                              {0}};
     TRY(library_load(LIBGIT2_SONAME, symbols, error));
     errno = 0;
-    return git->git_libgit2_init() < 0 ? libgit2_failed("did not start", error) : 0;
+    return git->git_libgit2_init() < 0 ? error_library(error, "libgit2 did not start") : 0;
 }
 
 static void side_free(struct side *side)
@@ -62,7 +56,7 @@ static int side_load(const struct libgit2 *git, struct archive *archive, const s
         TRY(content_load(archive, from->content, &out->bytes, error));
         errno = 0;
         if (git->git_odb_hash(&blob, buffer_text(&out->bytes), out->bytes.size, GIT_OBJECT_BLOB) < 0)
-            return libgit2_failed("cannot hash it", error);
+            return error_library(error, "libgit2 cannot hash it");
     }
     git->git_oid_tostr(out->blob, sizeof out->blob, &blob);
     return 0;
@@ -150,7 +144,7 @@ static int add_body(const struct libgit2 *git, struct buffer *out, const char *p
         buffer_add(out, body, text.size - (size_t)(body - text.ptr));
     git->git_buf_dispose(&text);
     git->git_patch_free(patch);
-    return body ? 0 : libgit2_failed("cannot compare its two versions", error);
+    return body ? 0 : error_library(error, "libgit2 cannot compare its two versions");
 }
 
 static int write_change(const struct libgit2 *git, struct archive *archive, const struct change *change,

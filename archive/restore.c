@@ -88,9 +88,10 @@ static int distrust_pair(struct restore *restore, struct pair pair, struct tt_er
 {
     if (pair.now)
         pair.now->stamp.ctime_ns = 0;
-    if (type_now(pair) == ENTRY_FOLDER)
-        pair.now->folder->stale = true;
-    return type_now(pair) == ENTRY_FOLDER ? descend(restore, pair, -1, distrust_pair, error) : 0;
+    if (type_now(pair) != ENTRY_FOLDER)
+        return 0;
+    pair.now->folder->stale = true;
+    return descend(restore, pair, -1, distrust_pair, error);
 }
 
 int restore_distrust(struct archive *archive, struct scan *scan, struct snapshot target,

@@ -76,17 +76,12 @@ int signature_key_load(const char *path, bool private_key, EVP_PKEY **out, struc
     return 0;
 }
 
-static int openssl_failed(const char *what, struct tt_error *error)
-{
-    return errno == ENOMEM ? error_no_memory(error) : error_set(error, TT_SYSTEM, "OpenSSL %s", what);
-}
-
 int signature_key_name(const EVP_PKEY *key, struct digest_hex *out, struct tt_error *error)
 {
     struct digest raw;
     size_t size = sizeof raw;
     if (EVP_PKEY_get_raw_public_key(key, raw.bytes, &size) != 1)
-        return openssl_failed("cannot give the public key", error);
+        return error_library(error, "OpenSSL cannot give the public key");
     *out = digest_hex(raw);
     return 0;
 }
@@ -102,7 +97,7 @@ int signature_make(EVP_PKEY *key, const char *head, json_t **out, struct tt_erro
     if (!context || EVP_DigestSignInit(context, NULL, NULL, NULL, key) != 1 ||
         EVP_DigestSign(context, (unsigned char *)&raw, &size, (const unsigned char *)message.text,
                        strlen(message.text)) != 1)
-        return openssl_failed("cannot sign with this key", error);
+        return error_library(error, "OpenSSL cannot sign with this key");
     *out = json_pack("{ss ss+}", "public_key", name.text, "signature", digest_hex(raw.halves[0]).text,
                      digest_hex(raw.halves[1]).text);
     return allocated(*out, error);
@@ -132,7 +127,7 @@ int signature_check(const json_t *signature, const char *head, struct tt_error *
     EVP_PKEY *key = EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, raw_key.bytes, sizeof raw_key);
     CLEANUP(EVP_MD_CTX_free_p) EVP_MD_CTX *context = EVP_MD_CTX_new();
     if (!key || !context || EVP_DigestVerifyInit(context, NULL, NULL, NULL, key) != 1)
-        return openssl_failed("cannot check Ed25519 signatures", error);
+        return error_library(error, "OpenSSL cannot check Ed25519 signatures");
     errno = 0;
     int verdict = EVP_DigestVerify(context, (const unsigned char *)&raw, sizeof raw,
                                    (const unsigned char *)message.text, strlen(message.text));

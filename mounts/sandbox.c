@@ -329,9 +329,7 @@ int sandbox_run(struct sandbox *sandbox, const struct sandbox_command *command,
     streams_close(&run.streams);
     if (code < 0 && result->outcome == SANDBOX_FAILED)
         result->failure = run.error;
-    if (code < 0 && error)
-        *error = run.error;
-    return code;
+    return code < 0 ? error_copy(error, code, &run.error) : code;
 }
 
 static int keep_start_of_output(void *context, UNUSED enum tt_stream stream, const void *bytes, size_t size,

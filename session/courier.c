@@ -222,7 +222,5 @@ int courier_run(const struct courier_job *job, struct tt_error *error)
     int code = 0;
     attend(&courier, &code, error);
     TRY(code);
-    if (courier.code < 0 && error)
-        *error = courier.error;
-    return courier.code;
+    return courier.code < 0 ? error_copy(error, courier.code, &courier.error) : courier.code;
 }

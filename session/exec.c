@@ -370,9 +370,8 @@ static int perform(void *context, struct audience *audience, struct tt_error *er
         unfinished_note_cause(&run.call, run.step.seq, &failure);
         error_format_prefix(&failure, "the result of step %" PRId64 " could not be recorded", run.step.seq);
     }
-    if (code < 0 && error)
-        *error = failure;
-    TRY(code);
+    if (code < 0)
+        return error_copy(error, code, &failure);
     if (!order->out)
         return 0;
     TRY(step_give(&run.call, run.step.seq, order->out, error));

@@ -106,7 +106,7 @@ static int describe_result(struct step *step, struct snapshot after, struct tt_e
     if (code == TT_DAMAGED)
         TRY(json_set(step->end, "changes_error", json_text(failure.message), error));
     else if (code < 0)
-        return error_copy(error, &failure);
+        return error_copy(error, code, &failure);
     return record_set_skipped(step->end, &step->branch->scan, error);
 }
 

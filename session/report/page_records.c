@@ -264,11 +264,8 @@ static int write_entries(struct records *records, struct tt_error *error)
     struct call *call = records->call;
     struct tt_error failure;
     int code = audit_each_event(call->trail, call->chain, 0, read_event, records, &failure);
-    if (code < 0 && (code != TT_DAMAGED || records->output_failed)) {
-        if (error)
-            *error = failure;
-        return code;
-    }
+    if (code < 0 && (code != TT_DAMAGED || records->output_failed))
+        return error_copy(error, code, &failure);
     TRY(page_keep_failure(code, &failure, records->result, error));
     TRY(write_running_steps(records, error));
 

@@ -24,11 +24,15 @@ sqlite3 *database_handle(struct database *database)
     return database->handle;
 }
 
+static const char *log_path(const struct database *database)
+{
+    return sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main"));
+}
+
 static bool log_has_changed(struct database *database)
 {
     struct stat status;
-    if (!database->path[0] ||
-        stat(sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main")), &status) < 0)
+    if (!database->path[0] || stat(log_path(database), &status) < 0)
         return false;
     struct timespec before = database->log_changed;
     database->log_changed = status.st_mtim;
@@ -191,7 +195,7 @@ int database_open(const char *path, const struct database_schema *schema, struct
     TRY(connect_to(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &database, error));
     TRY(refuse_newer_header(database, schema, error));
     /* If the file is refused, a log that was there stays as it is, and one that was not goes again. */
-    if (path[0] && access(sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main")), F_OK) == 0)
+    if (path[0] && access(log_path(database), F_OK) == 0)
         set_tidy_on_close(database->handle, false);
     TRY(migrate(database, schema, error));
     database->version = latest_version(schema);

@@ -41,12 +41,18 @@ static inline int allocated(const void *pointer, struct tt_error *error)
     return pointer ? 0 : error_no_memory(error);
 }
 
-/* Passes on a failure that was described elsewhere, and returns its code. */
-static inline int error_copy(struct tt_error *error, const struct tt_error *failure)
+/* Passes on a failure that was described elsewhere, and returns `code`. */
+static inline int error_copy(struct tt_error *error, int code, const struct tt_error *failure)
 {
     if (error)
         *error = *failure;
-    return error_negative(failure->code);
+    return error_negative(code);
+}
+
+/* For a library that needs memory to describe its own failures, so that only errno tells of a lack of it. */
+static inline int error_library(struct tt_error *error, const char *message)
+{
+    return errno == ENOMEM ? error_no_memory(error) : error_set(error, TT_SYSTEM, "%s", message);
 }
 
 /* The cause in a few static words, which name no path. */

@@ -135,11 +135,8 @@ int op_request_run(const struct op_request *request, const struct op_call *call,
     int code = request->op->run(&job, error);
     AUTO_JSON json_t *result = json_from_value(job.result);
     /* The library only knows that a callback stopped it; the sink knows why. */
-    if (job.sink_error.code < 0) {
-        if (error)
-            *error = job.sink_error;
-        return job.sink_error.code;
-    }
+    if (job.sink_error.code < 0)
+        return error_copy(error, job.sink_error.code, &job.sink_error);
     if (code < 0 && error && request->dialect == OP_JSON)
         op_error_respell(request->op, error);
     TRY(code);
