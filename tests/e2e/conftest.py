@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("driver", "kill_cases", "kill_scene", "sync_order")
+pytest.register_assert_rewrite("driver", "kill_cases", "kill_scene", "sync_order", "system_calls")
 
 from clients import client, surroundings, task  # noqa: E402, F401
 from driver import Tasktrail  # noqa: E402

@@ -3,14 +3,11 @@
 import re
 from pathlib import Path
 
+from system_calls import successful_calls
+
 CALLS = "openat,mkdir,mkdirat,write,pwrite64,fsync,fdatasync,rename,renameat,renameat2,linkat,unlink,unlinkat"
 DESCRIPTOR = r"(?:\d+|AT_FDCWD)<([^>]*)>(?:\(deleted\))?"
 PATH = rf'(?:{DESCRIPTOR}, )?"([^"]*)"'
-
-
-def tracer(trace):
-    """A command that runs another. Each line is written as its call returns, and only if that succeeded."""
-    return ["strace", "-f", "-qq", "-y", "-z", "-s0", "--seccomp-bpf", f"--trace={CALLS}", "-o", trace]
 
 
 class Disk:
@@ -71,11 +68,7 @@ class Disk:
     def follow(self, trace, existing):
         """Checks each call, and gives the path that it touched. `existing` is what was there before."""
         descriptors = {}
-        for line in trace.read_text(errors="replace").splitlines():
-            match = re.match(r"\d+ +(\w+)\((.*)\) += (.*)", line)
-            if not match:
-                continue
-            call, arguments, result = match.groups()
+        for call, arguments, result in successful_calls(trace.read_text(errors="replace").splitlines()):
             first = re.match(DESCRIPTOR, arguments)
             paths = [Path(folder or self.cwd, name) for folder, name in re.findall(PATH, arguments)]
             if call in ("write", "pwrite64") and not first:
