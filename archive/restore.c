@@ -94,12 +94,12 @@ static int distrust_pair(struct restore *restore, struct pair pair, struct tt_er
     return descend(restore, pair, -1, distrust_pair, error);
 }
 
-int restore_distrust(struct archive *archive, struct scan *scan, struct snapshot target,
+int restore_distrust(struct archive *archive, struct scan *scan, const struct snapshot *target,
                      struct tt_error *error)
 {
     CLEANUP(restore_free) struct restore restore = {archive};
     scan->root->stale = true;
-    return each_difference(&restore, scan->root, &target, -1, 0, distrust_pair, error);
+    return each_difference(&restore, scan->root, target, -1, 0, distrust_pair, error);
 }
 
 /* A socket or a FIFO holds no bytes, so nothing is lost with it. */

@@ -6,8 +6,9 @@
 #include "base/new_file.h"
 
 /* Makes the next capture re-read and store again every file and folder that a restore would replace or
- * delete: a write through mmap can leave the times unchanged, and an object can be damaged. */
-int restore_distrust(struct archive *archive, struct scan *scan, struct snapshot target,
+ * delete: a write through mmap can leave the times unchanged, and an object can be damaged. With no target,
+ * that is all of them. */
+int restore_distrust(struct archive *archive, struct scan *scan, const struct snapshot *target,
                      struct tt_error *error);
 
 /* TT_CONFLICT if the target needs a name that holds something which was not captured. */

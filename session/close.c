@@ -9,10 +9,12 @@
 #include "base/text.h"
 #include "session/api.h"
 #include "session/line.h"
+#include "session/names.h"
 #include "session/private_files.h"
 #include "session/record.h"
 #include "session/recover.h"
 #include "session/report/reports.h"
+#include "session/rev.h"
 #include "session/step.h"
 
 /* Makes the folder now, so that a bad one is found while the session is still open. */
@@ -37,12 +39,26 @@ static int choose_report_dir(const struct tt_session *session, const char *given
     return code < 0 ? error_prefix(error, code, "--report-dir") : 0;
 }
 
+/* The archive is about to have the only copy of the branch's own work, so that is read back from it. */
+static int capture_for_removal(struct branch *branch, struct tt_error *error)
+{
+    struct call *call = branch->call;
+    CLEANUP(rev_free) struct rev base = {0};
+    TRY(rev_find_checkpoint(call, BASE_CHECKPOINT, &base, error));
+    TRY(branch_distrust(branch, base.snapshot, error));
+    archive_set_wary(call->archive, true);
+    int code = step_record_outside(branch, error);
+    if (code == 0)
+        code = step_record_unreadable(branch, error);
+    archive_set_wary(call->archive, false);
+    return code;
+}
+
 static int save_files(struct branch *branch, struct tt_error *error)
 {
-    TRY(step_record_outside(branch, error));
     if (!path_within(branch->paths.work, branch->call->session->folder))
-        return 0;
-    TRY(step_record_unreadable(branch, error));
+        return step_record_outside(branch, error);
+    TRY(capture_for_removal(branch, error));
     if (!scan_has_omission(&branch->scan, OMITTED_DISK_ERROR))
         return 0;
     return error_set(error, TT_SYSTEM,

@@ -4,6 +4,7 @@
 #include "base/json.h"
 
 #define MAIN_BRANCH "main"
+#define BASE_CHECKPOINT "base"
 
 /* `what` is "session", "branch", ... A name that passes is safe as a file name. */
 int name_check(const char *what, const char *name, struct tt_error *error);

@@ -96,7 +96,7 @@ static int capture_for_replacing(struct branch *branch, const struct replacement
     struct snapshot target;
     TRY(branch_capture(branch, false, before_out, error));
     TRY(choose_target(branch, plan, *before_out, &target, error));
-    TRY(restore_distrust(branch->call->archive, &branch->scan, target, error));
+    TRY(restore_distrust(branch->call->archive, &branch->scan, &target, error));
     /* The archive is about to have the only copy. */
     archive_set_wary(branch->call->archive, true);
     int code = capture_again(branch, before_out, error);

@@ -107,7 +107,7 @@ int tt_session_branch(tt_session *session, const char *name, const char *from, t
     TRY(REQUIRE(session, error));
     TRY(line_refuse_confined(session, "make a branch", error));
     TRY(name_check("branch", name, error));
-    from = from ? from : "base";
+    from = from ? from : BASE_CHECKPOINT;
     CLEANUP(call_end) struct call call = CALL_INIT;
     TRY(call_begin_writing(session, &call, error));
     TRY(require_free_branch(&call, name, error));

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "session/api.h"
 #include "session/line.h"
+#include "session/names.h"
 #include "session/open.h"
 #include "session/policy.h"
 #include "session/record.h"
@@ -125,8 +126,8 @@ static int end_job(struct replay *replay, const json_t *body, struct tt_error *e
 static int repeat_branch(struct replay *replay, const json_t *body, struct tt_error *error)
 {
     AUTO_FREE char *from = NULL;
-    TRY(replay_translate_rev(replay, json_get_text(body, "from") ? json_get_text(body, "from") : "base",
-                             &from, error));
+    TRY(replay_translate_rev(
+        replay, json_get_text(body, "from") ? json_get_text(body, "from") : BASE_CHECKPOINT, &from, error));
     return tt_session_branch(replay->copy, json_get_text(body, "name"), from, NULL, error);
 }
 

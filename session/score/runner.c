@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "mounts/guest/runner_protocol.h"
 #include "mounts/guest/shell_status.h"
+#include "session/names.h"
 #include "session/score/lenient.h"
 
 enum {
@@ -143,7 +144,7 @@ int runner_run(const struct runner *runner, struct row *row, tt_cancel *cancel, 
                                .context = &output,
                                .cancel = cancel,
                                .trial = true,
-                               .rev = "base"};
+                               .rev = BASE_CHECKPOINT};
     tt_value *result = NULL;
     TRY(tt_session_exec(runner->session, &options, &result, error));
     AUTO_JSON json_t *step = json_from_value(result);

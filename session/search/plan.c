@@ -170,7 +170,7 @@ static int claim_name(json_t *taken, const char *name, struct place owner, struc
 {
     TRY(name_check("candidate", name, error));
     /* A candidate called "evidence" would be mounted where the evidence is. */
-    if (TEXT_IN(name, MAIN_BRANCH, "base", "evidence"))
+    if (TEXT_IN(name, MAIN_BRANCH, BASE_CHECKPOINT, "evidence"))
         return error_set(error, TT_INVALID, "the name '%s' is reserved; choose another", name);
     if (json_has(taken, name))
         return error_set(error, TT_INVALID, "'%s' is already the name of %s; choose another", name,

@@ -83,7 +83,7 @@ int apply_to_work(struct fixture *f, struct snapshot target)
 struct snapshot restore_work(struct fixture *f, struct snapshot target)
 {
     capture_work(f);
-    OK(restore_distrust(f->archive, &f->scan, target, &f->error));
+    OK(restore_distrust(f->archive, &f->scan, &target, &f->error));
     struct snapshot before = capture_work(f);
     OK(restore_check(f->archive, &f->scan, target, &f->error));
     OK(apply_to_work(f, target));

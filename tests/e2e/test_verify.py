@@ -3,6 +3,7 @@
 import contextlib
 import random
 import sqlite3
+import time
 
 import pytest
 
@@ -125,6 +126,32 @@ def test_a_restore_does_not_take_the_last_sound_copy(tt, session, workspace, har
     assert session.bytes("get", "sub/precious", "--rev", "saved") == precious
     tt.json("gc")
     assert tt.json("verify")["ok"]
+
+
+@pytest.mark.parametrize("harmed", ["file", "unreadable file", "folder"])
+def test_closing_does_not_take_the_last_sound_copy(tt, session, harmed):
+    precious = random.Random(1).randbytes(5000)
+    candidate = session.branch("A")
+    candidate.bytes("put", "sub/precious", stdin=precious)
+    # Only an entry that is older than the capture is trusted next time.
+    time.sleep(0.05)
+    candidate.json("checkpoint", "saved")
+    if harmed == "unreadable file":
+        candidate.shell("chmod 0 sub/precious")
+    spoil(tt, b"precious" if harmed == "folder" else precious)
+    session.json("close")
+    assert session.bytes("get", "sub/precious", "--rev", "saved") == precious
+    tt.json("gc")
+    assert tt.json("verify")["ok"]
+
+
+def test_a_candidate_is_saved_at_close_though_its_base_is_damaged(tt, workspace):
+    populate(workspace, {"sub/precious": "kept"})
+    session = tt.open()
+    session.branch("A").shell("touch sub/new")
+    spoil(tt, b"precious")
+    session.json("close")
+    assert session.bytes("get", "sub/precious", "--rev", "branch:A") == b"kept"
 
 
 def test_a_damaged_folder_does_not_keep_a_session_open(tt, session):
