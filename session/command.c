@@ -10,10 +10,6 @@
 #include "session/names.h"
 #include "session/record.h"
 
-enum {
-    COMMAND_MAX_BYTES = 16 << 20
-};
-
 static size_t command_size(const tt_exec_options *options)
 {
     size_t size = options->command ? strlen(options->command) : 0;
@@ -30,7 +26,7 @@ int command_prepare(struct tt_store *store, const tt_exec_options *given, struct
     bool has_argv = options->argv && options->argv[0];
     if (!options->command == !has_argv)
         return error_set(error, TT_INVALID, "give exactly one command: -c TEXT, --script FILE or -- ARGV");
-    if (command_size(options) > COMMAND_MAX_BYTES)
+    if (command_size(options) > TT_COMMAND_MAX_BYTES)
         return error_set(error, TT_LIMIT,
                          "the command is longer than 16 MiB; 'put' it in a file and run that");
     if (options->timeout_ns < 0)

@@ -9,8 +9,7 @@
 #include "session/names.h"
 
 enum {
-    JOBS_MAX = 256,
-    COMMAND_MAX_BYTES = 16 << 20,
+    JOBS_MAX = 256
 };
 
 /* Where a value is in the document: "phases[1].candidates[0]". */
@@ -85,7 +84,7 @@ static int read_text(const json_t *value, struct place place, const char **out, 
         return wrong_type(value, place, "a string", error);
     if (strlen(text) != json_string_length(value))
         return error_set(error, TT_INVALID, "%s: it holds a NUL character; remove that", place.text);
-    if (json_string_length(value) > COMMAND_MAX_BYTES)
+    if (json_string_length(value) > TT_COMMAND_MAX_BYTES)
         return error_set(error, TT_LIMIT, "%s: it is longer than 16 MiB; put it in a file", place.text);
     *out = text;
     return 0;

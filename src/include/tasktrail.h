@@ -16,7 +16,8 @@
  *   tt_cancel: never with longjmp or an exception. Only tt_session_exec lets its thread end: pthread_cancel
  *   takes effect after it, and pthread_exit in on_output cancels the command.
  * - The library never prints or exits, raises no SIGPIPE, and leaves signal handlers and the mask as they
- *   are. It reaps its own child processes, and no others. */
+ *   are. It reaps its own child processes, and no others. When memory runs out, though, libgit2 (for patches
+ *   and reports) and libarchive (for bundles) can end the process. */
 #ifndef TASKTRAIL_H
 #define TASKTRAIL_H
 
@@ -291,10 +292,12 @@ void tt_lease_reply_write(tt_lease_reply *reply, const void *bytes, size_t size)
 /* Whether no one waits for the reply any longer. */
 bool tt_lease_reply_is_abandoned(const tt_lease_reply *reply);
 
+#define TT_COMMAND_MAX_BYTES (16 << 20)
+
 typedef struct tt_exec_options {
     size_t size;
     const char *branch;
-    const char *command;       /* text for bash, up to 16 MiB; or */
+    const char *command;       /* text for bash, up to TT_COMMAND_MAX_BYTES; or */
     const char *const *argv;   /* a program and its arguments, ending in NULL */
     int64_t timeout_ns;        /* default: only the policy's limits */
     const char *cwd;           /* inside the sandbox; a relative one starts at the workspace */

@@ -2,10 +2,6 @@
 #include "base/text.h"
 #include "ops/handler.h"
 
-enum {
-    SCRIPT_MAX_BYTES = 16 << 20
-};
-
 #define COMMAND_DETAILS                                                                                  \
     "The command's output is streamed and its status passed on: its exit code, 128+N for signal N, 124 " \
     "for a timeout or an exhausted deadline, 125 for tasktrail's own errors. With --json the status is " \
@@ -64,7 +60,7 @@ static int command_read_script(const struct op_job *job, struct command *command
     if (text_equal(job_text(job, "script"), "-") && text_equal(job_text(job, "stdin"), "-"))
         return error_set(error, TT_INVALID, "%s and %s cannot both read standard input; give one a file",
                          job_spell(job, "script").text, job_spell(job, "stdin").text);
-    TRY(job_read_file(job, "script", SCRIPT_MAX_BYTES, &command->script, error));
+    TRY(job_read_file(job, "script", TT_COMMAND_MAX_BYTES, &command->script, error));
     command->options.command = buffer_text(&command->script);
     size_t text_size = strlen(command->options.command);
     if (text_size != command->script.size)
