@@ -165,7 +165,7 @@ struct view_verdict {
 /* How a step ended: "exit 2", "timed out". */
 struct view_verdict view_verdict(const json_t *step);
 /* "+2 ~1 -3" */
-void view_add_change_counts(struct buffer *out, const json_t *changes);
+void view_add_change_counts(struct buffer *out, const json_t *step);
 /* What the step was: its command, or what it brought in. */
 void view_add_subject(struct buffer *out, const json_t *step);
 void view_show_step(struct view *view, const json_t *step);

@@ -53,7 +53,7 @@ void view_show_log_row(struct view *view, const json_t *step)
     bool is_command = json_has(step, "command_sha256");
     struct view_verdict verdict = view_verdict(step);
     AUTO_BUFFER struct buffer counts = {0};
-    view_add_change_counts(&counts, json_object_get(step, "changes"));
+    view_add_change_counts(&counts, step);
     if (json_get_bool(step, "overlapped"))
         buffer_add_text(&counts, counts.size > 0 ? " overlapped" : "overlapped");
     AUTO_BUFFER struct buffer subject = {0};
@@ -99,9 +99,14 @@ void view_show_blame_row(struct view *view, const json_t *step)
     table_add(table, STYLE_PLAIN, "%s", buffer_text(&command));
 }
 
-void view_end_blame(struct view *view, UNUSED const json_t *result)
+void view_end_blame(struct view *view, const json_t *result)
 {
-    if (view->items == 0)
+    if (json_get_bool(result, "imported"))
+        console_line(
+            view->out, STYLE_WARNING,
+            "This session is an imported log, which records no changed files; 'replay' it, and blame "
+            "the replay.");
+    else if (view->items == 0)
         console_line(view->out, STYLE_PLAIN, "No step changed %s. Paths start at the top of the workspace.",
                      view_param(view, "path"));
 }

@@ -87,7 +87,7 @@ static void add_time_cell(struct table *table, const json_t *step)
 static void add_tree_cell(struct table *table, const json_t *step)
 {
     AUTO_BUFFER struct buffer counts = {0};
-    view_add_change_counts(&counts, json_object_get(step, "changes"));
+    view_add_change_counts(&counts, step);
     table_add(table, STYLE_PLAIN, "%.*s%s%s", VIEW_HASH_DIGITS, view_text(step, "tree_after"),
               counts.size > 0 ? "  " : "", buffer_text(&counts));
 }

@@ -30,16 +30,19 @@ struct view_verdict view_verdict(const json_t *step)
     return verdict;
 }
 
-void view_add_change_counts(struct buffer *out, const json_t *changes)
+void view_add_change_counts(struct buffer *out, const json_t *step)
 {
     static const char *const kinds[][2] = {{"added", "+"}, {"modified", "~"}, {"deleted", "-"}};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         size_t count = 0;
-        JSON_EACH(change, changes)
+        JSON_EACH(change, json_object_get(step, "changes"))
             count += text_equal(json_get_text(change, "change"), kinds[i][0]);
         if (count > 0)
             buffer_printf(out, "%s%s%zu", out->size > 0 ? " " : "", kinds[i][1], count);
     }
+    if (json_has(step, "changes_unlisted") || json_has(step, "changes_error") ||
+        json_has(step, "capture_error"))
+        buffer_add_text(out, out->size > 0 ? " ?" : "?");
 }
 
 void view_add_subject(struct buffer *out, const json_t *step)

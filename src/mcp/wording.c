@@ -62,14 +62,20 @@ static void add_stream(const json_t *step, const char *name, struct buffer *out)
     end_line(out);
 }
 
-static void add_changes(const json_t *step, struct buffer *out)
+/* Returns whether there was anything to say. */
+static bool add_changes(const json_t *step, struct buffer *out)
 {
     const json_t *changes = json_object_get(step, "changes");
     for (size_t i = 0; i < LESSER(json_array_size(changes), CHANGES_LISTED); i++)
         buffer_printf(out, "%s%s %s", i ? ", " : "; ", json_get_text(json_array_get(changes, i), "change"),
                       json_get_text(json_array_get(changes, i), "path"));
-    if (json_array_size(changes) > CHANGES_LISTED)
-        buffer_printf(out, ", and %zu more", json_array_size(changes) - CHANGES_LISTED);
+    size_t count = json_array_size(changes) + (size_t)json_get_integer(step, "changes_unlisted");
+    if (count > CHANGES_LISTED)
+        buffer_printf(out, ", and %zu more", count - CHANGES_LISTED);
+    bool unknown = json_has(step, "changes_error") || json_has(step, "capture_error");
+    if (unknown)
+        buffer_add_text(out, "; the changed files could not be listed");
+    return count > 0 || unknown;
 }
 
 void wording_of_step(const struct tool_result *result, struct buffer *out)
@@ -91,7 +97,7 @@ void wording_of_step(const struct tool_result *result, struct buffer *out)
     }
     if (json_get_integer(step, "leftovers_killed") > 0)
         buffer_add_text(out, "; what it left running was ended (set background to keep a server)");
-    add_changes(step, out);
+    (void)add_changes(step, out);
     buffer_add_char(out, ']');
 }
 
@@ -114,9 +120,7 @@ void wording_of_bytes(const struct tool_result *result, struct buffer *out)
 void wording_of_changes(const struct tool_result *result, struct buffer *out)
 {
     buffer_printf(out, "Done, as step %" PRId64, json_get_integer(result->object, "seq"));
-    add_changes(result->object, out);
-    buffer_add_text(out,
-                    json_array_size(json_object_get(result->object, "changes")) ? "." : "; no file changed.");
+    buffer_add_text(out, add_changes(result->object, out) ? "." : "; no file changed.");
 }
 
 void wording_of_checkpoint(const struct tool_result *result, struct buffer *out)

@@ -29,7 +29,7 @@ struct op_job {
     const struct op_request *request;
     const struct op_call *call;
     tt_session *session; /* the one that an OP_EXISTING_SESSION parameter names */
-    tt_value *result;    /* the handler sets it, if it gives an object */
+    tt_value *result;    /* the handler sets it: see op_request_run */
     int64_t items;       /* those given so far */
     struct tt_error sink_error;
 };

@@ -140,7 +140,7 @@ int op_request_run(const struct op_request *request, const struct op_call *call,
     if (code < 0 && error && request->dialect == OP_JSON)
         op_error_respell(request->op, error);
     TRY(code);
-    if (request->gives != OP_GIVES_LIST) {
+    if (request->gives != OP_GIVES_LIST || result) {
         *out = TAKE(result);
         return 0;
     }

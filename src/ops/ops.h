@@ -142,6 +142,7 @@ int op_request_make(const struct op *op, const json_t *params, enum op_dialect d
 void op_request_free(struct op_request *request);
 
 /* `out` gets the result if the request gives an object; anything else goes to the call's sinks. For a list,
- * `out` gets the number of its items. */
+ * `out` gets the number of its items; or, if it is empty, perhaps an object from which a view can tell why.
+ */
 int op_request_run(const struct op_request *request, const struct op_call *call, json_t **out,
                    struct tt_error *error);

@@ -83,8 +83,10 @@ const struct op op_output = {
 
 static int handle_blame(struct op_job *job, struct tt_error *error)
 {
-    return tt_session_blame(job->session, job_text(job, "branch"), job_text(job, "path"), job_give_item, job,
-                            error);
+    TRY(tt_session_blame(job->session, job_text(job, "branch"), job_text(job, "path"), job_give_item, job,
+                         error));
+    /* An imported log has no changes on record, which is not to say that it made none. */
+    return job->items > 0 ? 0 : tt_session_status(job->session, NULL, &job->result, error);
 }
 
 const struct op op_blame = {

@@ -21,6 +21,12 @@ def populate(folder, contents):
     return folder
 
 
+def spoil_object(store, wanted):
+    """Changes bytes of an archived object that is stored uncompressed."""
+    [pack] = [path for path in store.glob("archive/packs/*") if wanted in path.read_bytes()]
+    pack.write_bytes(pack.read_bytes().replace(wanted, wanted[::-1]))
+
+
 def snapshot(folder):
     """{path: (type and permissions, bytes or link target)} for all that is under a folder."""
     entries = {}

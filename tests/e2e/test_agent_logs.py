@@ -62,6 +62,15 @@ def test_a_log_replays(tt, name):
     assert tt.bytes("get", result["session"], "src/checked") == f"12 in {PROJECT}/src\n".encode()
 
 
+def test_blame_does_not_clear_a_log_whose_changes_are_unknown(tt):
+    tt.json("import", LOGS / "claude-code.jsonl", "--name", "log")
+    assert tt.json("blame", "log", "src/price") == {"steps": []}
+    assert b"imported log" in tt.bytes("blame", "log", "src/price")
+    replay = tt.json("replay", "log", "--workspace", tt.workspace)["session"]
+    assert tt.json("blame", replay, "src/price")["steps"]
+    assert b"No step changed" in tt.bytes("blame", replay, "src/other")
+
+
 def test_a_folder_of_sdk_events(tt):
     folder = tt.place / "events"
     folder.mkdir()

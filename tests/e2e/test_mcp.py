@@ -10,7 +10,7 @@ import pytest
 import jobs
 import manual
 from driver import ROOT, is_sleeping, unique_seconds, wait_for
-from files import populate
+from files import populate, spoil_object
 from leases import CLIENT, LEASED, grant
 from servers import META, Model, request
 
@@ -126,6 +126,12 @@ def test_exec_gives_output_status_and_changes(session, model):
     assert "'timeout': expected" in model.refusal("exec", command="true", timeout=[])
     assert "a directory that exists" in model.refusal("exec", command="true", cwd="absent")
     assert session.log()[0]["command"] == command
+
+
+def test_changes_that_cannot_be_listed_are_not_taken_for_none(tt, model):
+    model.use("exec", command="mkdir sub; touch sub/precious")
+    spoil_object(tt.store, b"precious")
+    assert "the changed files could not be listed" in model.use("exec", command="rm -r sub")
 
 
 def test_long_output_is_cut_and_can_be_read_in_ranges(model):

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from files import populate
+from files import populate, spoil_object
 
 
 @pytest.fixture
@@ -107,9 +107,7 @@ def test_a_trail_that_is_no_database_is_never_called_sound(tt, closed):
 
 
 def spoil(tt, wanted):
-    """Changes bytes of an object that is stored uncompressed."""
-    [pack] = [path for path in tt.store.glob("archive/packs/*") if wanted in path.read_bytes()]
-    pack.write_bytes(pack.read_bytes().replace(wanted, wanted[::-1]))
+    spoil_object(tt.store, wanted)
     assert_damaged(tt)
 
 
@@ -159,6 +157,7 @@ def test_a_damaged_folder_does_not_keep_a_session_open(tt, session):
     spoil(tt, b"precious")
     assert "damaged" in session.exec("rm -r sub")["changes_error"]
     assert session.succeeds("true")
+    assert [b" ? " in row for row in session.bytes("log").splitlines()[1:4]] == [False, True, False]
     session.json("close")
     session.json("delete")
     tt.json("gc")

@@ -128,6 +128,8 @@ class Step(Record):
     lease_calls: list[LeaseCall] | None
     lease_calls_unlisted: int | None
     changes_unlisted: int | None
+    changes_error: str | None
+    unlocked: bool | None
     lease_sha256: str | None
     labels: dict[str, str]
 
