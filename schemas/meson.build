@@ -7,3 +7,5 @@ trail_migrations = custom_target('trail_migrations',
   input: ['trail/0001-trail.sql'],
   output: 'trail_migrations.c',
   command: [embed, '@OUTPUT@', 'trail_migrations', '@INPUT@'])
+
+install_subdir('json', install_dir: get_option('datadir') / 'tasktrail/schemas')

@@ -173,6 +173,12 @@ def test_the_static_library_defines_the_headers_functions_and_nothing_else(insta
     assert global_names(installed.libraries / "libtasktrail.a") == FUNCTIONS
 
 
+def test_the_schemas_are_installed(installed):
+    assert sorted(os.listdir(installed.prefix / "share/tasktrail/schemas/json")) == sorted(
+        os.listdir(ROOT / "schemas/json")
+    )
+
+
 def test_the_man_page_has_every_verb_and_option(tt, installed):
     (page,) = installed.prefix.glob("share/man/man1/tasktrail.1*")
     source = tool("gzip", "--decompress", "--stdout", "--force", page)
