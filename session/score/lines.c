@@ -10,7 +10,6 @@
 
 enum {
     CHUNK_BYTES = 64 << 10,
-    UNIT_MAX_BYTES = 4,
     NOT_UTF8 = 0xff, /* stands for a broken character, so that the line's reader finds fault with it */
 };
 
@@ -51,23 +50,14 @@ static int fill(struct lines *lines, size_t bytes, struct tt_error *error)
     return 0;
 }
 
-/* JSON and YAML begin with a mark or with ASCII, so the first four bytes tell the encoding. */
 static int detect_encoding(struct lines *lines, struct tt_error *error)
 {
-    TRY(fill(lines, UNIT_MAX_BYTES, error));
-    unsigned char start[UNIT_MAX_BYTES] = {1, 1, 1, 1};
-    memcpy(start, buffer_text(&lines->chunk), LESSER(sizeof start, lines->chunk.size));
-    if (memcmp(start, "\x1f\x8b", 2) == 0 || memcmp(start, "\x28\xb5\x2f\xfd", 4) == 0 ||
-        memcmp(start, "PK\x03\x04", 4) == 0)
+    TRY(fill(lines, ENCODING_UNIT_MAX_BYTES, error));
+    const char *start = buffer_text(&lines->chunk);
+    if (text_starts_with(start, "\x1f\x8b") || text_starts_with(start, "\x28\xb5\x2f\xfd") ||
+        text_starts_with(start, "PK\x03\x04"))
         return error_set(error, TT_INVALID, "%s is compressed; unpack it first", lines->name);
-    lines->big_endian = start[0] == 0 || (start[0] == 0xfe && start[1] == 0xff);
-    bool little_endian = start[1] == 0 || (start[0] == 0xff && start[1] == 0xfe);
-    if (lines->big_endian)
-        lines->unit_bytes = start[0] == 0 && start[1] == 0 ? 4 : 2;
-    else if (little_endian)
-        lines->unit_bytes = start[2] == 0 && start[3] == 0 ? 4 : 2;
-    else
-        lines->unit_bytes = 1;
+    lines->encoding = encoding_detect(start, lines->chunk.size);
     return 0;
 }
 
@@ -99,34 +89,28 @@ void lines_free(struct lines *lines)
 /* Returns 1 if there is another code unit. Part of one at the end is given as if zeros followed. */
 static int peek_unit(struct lines *lines, uint32_t *unit_out, struct tt_error *error)
 {
-    TRY(fill(lines, lines->unit_bytes, error));
-    size_t size = LESSER(lines->unit_bytes, bytes_waiting(lines));
-    *unit_out = 0;
-    for (size_t i = 0; i < size; i++) {
-        uint32_t byte = (unsigned char)lines->chunk.data[lines->position + i];
-        *unit_out |= byte << (8 * (lines->big_endian ? lines->unit_bytes - 1 - i : i));
-    }
-    return size > 0;
+    TRY(fill(lines, lines->encoding.unit_bytes, error));
+    *unit_out = encoding_read_unit(lines->encoding, buffer_text(&lines->chunk) + lines->position,
+                                   bytes_waiting(lines));
+    return bytes_waiting(lines) > 0;
 }
 
 static void skip_unit(struct lines *lines)
 {
-    lines->position += LESSER(lines->unit_bytes, bytes_waiting(lines));
+    lines->position += LESSER(lines->encoding.unit_bytes, bytes_waiting(lines));
 }
 
 static int add_unit(struct lines *lines, uint32_t unit, struct tt_error *error)
 {
-    if (lines->unit_bytes == 1) {
+    if (lines->encoding.unit_bytes == 1) {
         buffer_add_char(&lines->text, (char)unit);
         return 0;
     }
-    if (unit >> 10 == 0xd800 >> 10) {
+    if (encoding_starts_pair(unit)) {
         uint32_t low = 0;
         TRY(peek_unit(lines, &low, error));
-        if (low >> 10 == 0xdc00 >> 10) {
+        if (encoding_join_pair(&unit, low))
             skip_unit(lines);
-            unit = 0x10000 + ((unit & 0x3ff) << 10 | (low & 0x3ff));
-        }
     }
     if (!text_add_character(&lines->text, unit))
         buffer_add_char(&lines->text, (char)NOT_UTF8);

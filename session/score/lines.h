@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/encoding.h"
 
 struct lines {
     const char *name; /* for messages */
@@ -10,8 +11,7 @@ struct lines {
     int fd; /* its own; -1 once there is no more to read from it */
     struct buffer chunk;
     size_t position; /* in `chunk` */
-    size_t unit_bytes;
-    bool big_endian;
+    struct encoding encoding;
     bool after_return;
 
     int64_t number; /* of the latest line, from 1 */

@@ -105,48 +105,23 @@ static int read_unpacked(struct text_source *source, unsigned char *piece, struc
     return (int)(PIECE_BYTES - stream->avail_out);
 }
 
-/* JSON begins with a byte-order mark or with ASCII, so the first four bytes tell the encoding. */
-static void detect_encoding(struct text_source *source)
-{
-    unsigned char start[4] = {1, 1, 1, 1};
-    memcpy(start, buffer_text(&source->units), LESSER(sizeof start, source->units.size));
-    source->big_endian = start[0] == 0 || (start[0] == 0xfe && start[1] == 0xff);
-    if (source->big_endian)
-        source->unit_bytes = start[0] == 0 && start[1] == 0 ? 4 : 2;
-    else if (start[1] == 0 || (start[0] == 0xff && start[1] == 0xfe))
-        source->unit_bytes = start[2] == 0 && start[3] == 0 ? 4 : 2;
-    else
-        source->unit_bytes = 1;
-}
-
-static uint32_t unit_at(const struct text_source *source, size_t at)
-{
-    uint32_t unit = 0;
-    for (size_t i = 0; i < source->unit_bytes; i++)
-        unit = unit << 8 |
-               (unsigned char)source->units.data[at + (source->big_endian ? i : source->unit_bytes - 1 - i)];
-    return unit;
-}
-
 /* Returns how many bytes it used: all but a character that is not yet whole. */
 static size_t convert(const struct text_source *source, struct buffer *out)
 {
-    size_t width = source->unit_bytes;
+    size_t width = source->encoding.unit_bytes;
     if (width == 1) {
         buffer_add(out, source->units.data, source->units.size);
         return source->units.size;
     }
     size_t at = 0;
     for (; at + width <= source->units.size; at += width) {
-        uint32_t unit = unit_at(source, at);
-        if (unit >> 10 == 0xd800 >> 10) {
+        const char *bytes = source->units.data + at;
+        uint32_t unit = encoding_read_unit(source->encoding, bytes, width);
+        if (encoding_starts_pair(unit)) {
             if (at + 2 * width > source->units.size)
                 break;
-            uint32_t low = unit_at(source, at + width);
-            if (low >> 10 == 0xdc00 >> 10) {
-                unit = 0x10000 + ((unit & 0x3ff) << 10 | (low & 0x3ff));
+            if (encoding_join_pair(&unit, encoding_read_unit(source->encoding, bytes + width, width)))
                 at += width;
-            }
         }
         if (!text_add_character(out, unit))
             (void)text_add_character(out, 0xfffd);
@@ -169,8 +144,8 @@ int text_source_read(struct text_source *source, struct buffer *out, struct tt_e
     if (*source->bytes_used > LOG_MAX_BYTES)
         return too_large(error);
 
-    if (source->unit_bytes == 0)
-        detect_encoding(source);
+    if (source->encoding.unit_bytes == 0)
+        source->encoding = encoding_detect(units->data, units->size);
     size_t used = convert(source, out);
     memmove(units->data, units->data + used, units->size - used);
     buffer_truncate(units, units->size - used);

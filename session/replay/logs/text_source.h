@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/digest.h"
+#include "base/encoding.h"
 
 #define LOG_MAX_BYTES (UINT64_C(1) << 30)
 
@@ -16,8 +17,7 @@ struct text_source {
     uint64_t offset;
     struct gunzip *gunzip;
     struct buffer units; /* not yet converted */
-    size_t unit_bytes;
-    bool big_endian;
+    struct encoding encoding;
 };
 
 /* Set the first two members before. Declare it CLEANUP(text_source_free). */

@@ -1,0 +1,27 @@
+/* Telling UTF-8 from UTF-16 and UTF-32, and reading their code units. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    ENCODING_UNIT_MAX_BYTES = 4
+};
+
+struct encoding {
+    size_t unit_bytes; /* 1, 2 or 4 */
+    bool big_endian;
+};
+
+/* For a text that begins with a byte-order mark or with ASCII, as JSON and YAML do. It looks at up to
+ * ENCODING_UNIT_MAX_BYTES. */
+struct encoding encoding_detect(const char *bytes, size_t size);
+
+/* The first code unit. Part of one is read as if zeros followed. */
+uint32_t encoding_read_unit(struct encoding encoding, const char *bytes, size_t size);
+
+/* Whether it is the first half of a surrogate pair. */
+bool encoding_starts_pair(uint32_t unit);
+/* Turns that half into the pair's character. False, with nothing changed, if `next` is no second half. */
+bool encoding_join_pair(uint32_t *unit, uint32_t next);
