@@ -14,12 +14,12 @@
 #include "session/branch.h"
 #include "session/git.h"
 #include "session/names.h"
-#include "session/paths.h"
 #include "session/policy.h"
 #include "session/record.h"
 #include "session/resources.h"
 #include "session/scene.h"
 #include "session/secrets.h"
+#include "session/settle.h"
 
 enum {
     ID_DIGITS = 32
@@ -69,7 +69,7 @@ static int describe_opening(const struct tt_store *store, const char *name, cons
         TRY(view_check_workspace(workspace, error));
     TRY(policy_environment(policy, &env, error));
     if (!backend->direct)
-        TRY(paths_settle(policy, workspace, store->path, env, &builder, error));
+        TRY(settle_policy(policy, workspace, store->path, env, &builder, error));
     TRY(secrets_refuse_stored(policy, env, error));
 
     AUTO_JSON json_t *opening = json_pack(

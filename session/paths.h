@@ -1,4 +1,4 @@
-/* The policy's paths and network: reading the options, settling them at `open`, and what they mean later. */
+/* Reading the policy's options for paths and the network, each by itself. */
 #pragma once
 
 #include "base/json.h"
@@ -16,7 +16,7 @@ int paths_check_builder(const json_t *builder, struct tt_error *error);
 /* Appends the two halves of a "SRC[:DST]", which are the same if it has only one. */
 int paths_split_mount(const char *text, struct strlist *out, struct tt_error *error);
 
-/* Refuses bad paths, and gives the builder. In the frozen policy it fills in `workdir` and `network`, and
- * resolves `hide` and `protect`; `env` gets what a caller's builder sets. */
-int paths_settle(json_t *frozen, const char *workspace, const char *store, json_t *env,
-                 struct strlist *builder_out, struct tt_error *error);
+/* Gives a new string, in which links are left as they are. */
+int paths_make_absolute(const char *text, const char *folder, char **out, struct tt_error *error);
+/* Refuses a path that is not UTF-8. NULL stands for a failed allocation. */
+int paths_to_json(const char *path, json_t **out, struct tt_error *error);

@@ -2,8 +2,8 @@
 #include "base/fs.h"
 #include "session/bundle/fields.h"
 #include "session/names.h"
-#include "session/paths.h"
 #include "session/search/plan.h"
+#include "session/settle.h"
 #include "tests/fuzz/targets.h"
 
 static bool names_a_file_to_read(const json_t *policy)
@@ -22,7 +22,7 @@ static void check_policy(const struct tt_policy *policy)
     AUTO_FREE char *workspace = fuzz_path("workspace");
     AUTO_FREE char *store = fuzz_path("store");
     if (!ACCEPTED(policy_environment(frozen, &env, &error)) ||
-        !ACCEPTED(paths_settle(frozen, workspace, store, env, &builder, &error)))
+        !ACCEPTED(settle_policy(frozen, workspace, store, env, &builder, &error)))
         return;
     AUTO_JSON json_t *opening =
         json_pack("{ss ss sO sO so}", "id", "0", "workspace", workspace, "policy", frozen, "env", env,

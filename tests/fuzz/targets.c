@@ -27,7 +27,7 @@ const struct target targets[] = {
     {"rpc", fuzz_rpc, INPUT_JSON, "src/rpc/*.c src/ops/*.c session/policy.c tests/fuzz/fixture.[ch]"},
     {"mcp", fuzz_mcp, INPUT_JSON, "src/rpc/peer.c src/mcp/*.c tests/fuzz/fixture.[ch]"},
     {"arguments", fuzz_arguments, INPUT_BYTES, "src/cli/arguments.c src/ops/*.c session/policy.c"},
-    {"policy", fuzz_policy, INPUT_JSON, "session/policy.c session/paths.c mounts/builder.c"},
+    {"policy", fuzz_policy, INPUT_JSON, "session/policy.c session/paths.c session/settle.c mounts/builder.c"},
     {"plan", fuzz_plan, INPUT_JSON, "session/search/plan.c session/policy.c"},
     {"spec", fuzz_spec, INPUT_JSON, SPEC},
     {"spec-yaml", fuzz_spec, INPUT_BYTES, SPEC},
