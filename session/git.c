@@ -10,107 +10,10 @@
 #include "base/remove.h"
 #include "base/text.h"
 #include "session/backend.h"
+#include "session/git_link.h"
 #include "session/guard.h"
 
 #define OBJECTS_VIEW GIT_VIEW "-objects"
-#define POINTER_PREFIX "gitdir: "
-
-enum {
-    CONFIG_MAX_BYTES = 4 << 20
-};
-
-/* A ".git" file, and what it leads to. All but `path` are absolute. */
-struct git_link {
-    const char *path; /* from the top of the workspace */
-    char *checkout;   /* the folder that holds it */
-    char *gitdir;
-    char *common; /* holds the objects and the refs: `gitdir`, except for a linked worktree */
-};
-
-static void git_link_free(struct git_link *link)
-{
-    free(link->checkout);
-    free(link->gitdir);
-    free(link->common);
-}
-
-/* Leaves `out` empty unless it is a regular file of a sane size. */
-static int read_small(const char *folder, const char *name, struct buffer *out, struct tt_error *error)
-{
-    AUTO_FREE char *path = path_join(folder, name);
-    TRY(allocated(path, error));
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > CONFIG_MAX_BYTES)
-        return 0;
-    return fs_read_fd(fd, path, CONFIG_MAX_BYTES, out, error);
-}
-
-/* Resolves the path that ends at the first of `ends`. Gives NULL if there is no such file. */
-static int follow(const char *folder, const char *text, const char *ends, char **out, struct tt_error *error)
-{
-    AUTO_FREE char *line = strndup(text, strcspn(text, ends));
-    AUTO_FREE char *path = line ? path_join(folder, line) : NULL;
-    TRY(allocated(path, error));
-    *out = line[0] ? realpath(path, NULL) : NULL;
-    return 0;
-}
-
-static int follow_file(const char *folder, const char *name, char **out, struct tt_error *error)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    TRY(read_small(folder, name, &text, error));
-    return follow(folder, buffer_text(&text), "\r\n", out, error);
-}
-
-static const char *next_line(const char *line)
-{
-    const char *end = strchrnul(line, '\n');
-    return *end ? end + 1 : end;
-}
-
-/* The value, if this line of a configuration sets core.worktree; no other section has that key. */
-static const char *worktree_value(const char *line)
-{
-    line += strspn(line, " \t");
-    if (!text_starts_with(line, "worktree"))
-        return NULL;
-    line += strlen("worktree");
-    line += strspn(line, " \t");
-    return *line == '=' ? line + 1 + strspn(line + 1, " \t\"") : NULL;
-}
-
-static int config_names_checkout(const struct git_link *link, const char *name, struct tt_error *error)
-{
-    AUTO_BUFFER struct buffer config = {0};
-    TRY(read_small(link->gitdir, name, &config, error));
-    for (const char *line = buffer_text(&config); *line; line = next_line(line)) {
-        const char *value = worktree_value(line);
-        AUTO_FREE char *named = NULL;
-        if (value)
-            TRY(follow(link->gitdir, value, "\"\r\n", &named, error));
-        if (text_equal(named, link->checkout))
-            return 1;
-    }
-    return 0;
-}
-
-/* A command of an earlier session may have written the ".git" file, so it is believed only if the repository
- * names the checkout in turn. Returns 1 if so, and sets `common`. */
-static int find_common(struct git_link *link, struct tt_error *error)
-{
-    TRY(follow_file(link->gitdir, "commondir", &link->common, error));
-    if (link->common) {
-        AUTO_FREE char *named = NULL;
-        TRY(follow_file(link->gitdir, "gitdir", &named, error));
-        return named && text_equal(path_within(named, link->checkout), ".git") &&
-               path_within(link->gitdir, link->common);
-    }
-    link->common = strdup(link->gitdir);
-    TRY(allocated(link->common, error));
-    int named = config_names_checkout(link, "config", error);
-    return named != 0 ? named : config_names_checkout(link, "config.worktree", error);
-}
 
 static int write_text(const char *folder, const char *name, const char *text, struct tt_error *error)
 {
@@ -180,18 +83,11 @@ static int copy_path(const struct tt_session *session, const char *from, const c
     return strlist_check(&names, error);
 }
 
-/* Without core.worktree, the checkout is wherever the ".git" file is. */
 static int forget_checkout(const char *folder, const char *name, struct tt_error *error)
 {
     AUTO_BUFFER struct buffer config = {0};
-    AUTO_BUFFER struct buffer kept = {0};
-    TRY(read_small(folder, name, &config, error));
-    for (const char *line = buffer_text(&config); *line; line = next_line(line)) {
-        if (!worktree_value(line))
-            buffer_add(&kept, line, (size_t)(next_line(line) - line));
-    }
-    TRY(buffer_check(&kept, error));
-    return kept.size == config.size ? 0 : write_text(folder, name, buffer_text(&kept), error);
+    int changed = git_link_config_without_checkout(folder, name, &config, error);
+    return changed > 0 ? write_text(folder, name, buffer_text(&config), error) : changed;
 }
 
 static int copy_repository(const struct tt_session *session, const struct git_link *link, size_t number,
@@ -224,7 +120,7 @@ static int record_link(const struct tt_session *session, json_t *links, const ch
 {
     TRY(allocated(shown, error));
     AUTO_FREE char *name = text_format("git-files/%zu", json_array_size(links));
-    AUTO_FREE char *pointer = text_format(POINTER_PREFIX "%s\n", shown);
+    AUTO_FREE char *pointer = text_format(GIT_LINK_PREFIX "%s\n", shown);
     TRY(allocated(name, error));
     TRY(write_text(session->folder, name, pointer, error));
     AUTO_JSON json_t *record = json_object();
@@ -237,7 +133,7 @@ static int record_link(const struct tt_session *session, json_t *links, const ch
 static int adopt_outside(const struct tt_session *session, struct git_link *link, json_t *links,
                          struct tt_error *error)
 {
-    int believed = find_common(link, error);
+    int believed = git_link_confirm(link, error);
     if (believed <= 0 || path_within(link->common, session->store->path) || is_hidden(session, link->gitdir))
         return LESSER(believed, 0);
     size_t number = json_array_size(links);
@@ -250,16 +146,8 @@ static int adopt_outside(const struct tt_session *session, struct git_link *link
 
 static int adopt(const struct tt_session *session, const char *path, json_t *links, struct tt_error *error)
 {
-    CLEANUP(git_link_free) struct git_link link = {path};
-    AUTO_FREE char *file = path_join(session->workspace, path);
-    link.checkout = file ? path_parent(file) : NULL;
-    TRY(allocated(link.checkout, error));
-    AUTO_BUFFER struct buffer text = {0};
-    TRY(read_small(link.checkout, ".git", &text, error));
-    if (!text_starts_with(buffer_text(&text), POINTER_PREFIX))
-        return 0;
-    const char *pointer = buffer_text(&text) + strlen(POINTER_PREFIX);
-    TRY(follow(link.checkout, pointer, "\r\n", &link.gitdir, error));
+    CLEANUP(git_link_free) struct git_link link = {0};
+    TRY(git_link_read(session->workspace, path, &link, error));
     if (!link.gitdir)
         return 0;
     const char *inside = path_within(link.gitdir, session->workspace);
@@ -268,10 +156,9 @@ static int adopt(const struct tt_session *session, const char *path, json_t *lin
 
     /* It is part of every branch, so the file needs help only if it leads elsewhere in the sandbox. */
     AUTO_FREE char *shown = path_join(session->workdir, inside);
-    int size = (int)strcspn(pointer, "\r\n");
-    AUTO_FREE char *seen = pointer[0] == '/'
-                               ? strndup(pointer, (size_t)size)
-                               : text_format("%s/%s/../%.*s", session->workdir, path, size, pointer);
+    AUTO_FREE char *seen = link.pointer[0] == '/'
+                               ? strdup(link.pointer)
+                               : text_format("%s/%s/../%s", session->workdir, path, link.pointer);
     AUTO_FREE char *normal = seen ? path_normalise(seen) : NULL;
     TRY(allocated(normal, error));
     return text_equal(normal, shown) ? 0 : record_link(session, links, path, NULL, shown, error);
@@ -380,9 +267,9 @@ static int refuse_absolute_pointers(struct archive *archive, const struct scan_f
             continue;
         AUTO_BUFFER struct buffer text = {0};
         TRY(content_read(archive, entry->content, 0, PATH_MAX, buffer_sink(&text), error));
-        if (!text_starts_with(buffer_text(&text), POINTER_PREFIX "/"))
+        if (!text_starts_with(buffer_text(&text), GIT_LINK_PREFIX "/"))
             continue;
-        const char *repository = buffer_text(&text) + strlen(POINTER_PREFIX);
+        const char *repository = buffer_text(&text) + strlen(GIT_LINK_PREFIX);
         return error_set(
             error, TT_UNSUPPORTED,
             "a .git file leads to %.*s, which git in a copy would change, as this backend has no namespaces; "
