@@ -35,7 +35,8 @@ ic_code = executable('ic-code', 'client.c', kwargs: static_with_json)
 guest_client = custom_target('guest-client', input: ic_code, output: 'client_program.c',
   command: [embed, '@OUTPUT@', 'guest_client', '@INPUT@'])
 
-request_url = executable('request-url', 'request_url.c', kwargs: static_with_json)
+guest_url = files('url.c')
+request_url = executable('request-url', 'request_url.c', guest_url, kwargs: static_with_json)
 
 guest_runner = custom_target('guest-runner', input: request_url, output: 'runner_program.c',
   command: [embed, '@OUTPUT@', 'guest_runner', '@INPUT@'])
