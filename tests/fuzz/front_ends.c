@@ -3,6 +3,7 @@
  * session. */
 #include "base/fs.h"
 #include "cli/arguments.h"
+#include "cli/complete.h"
 #include "mcp/server.h"
 #include "rpc/peer.h"
 #include "rpc/serve.h"
@@ -206,4 +207,28 @@ void fuzz_arguments(struct span input)
     CLEANUP(arguments_free) struct arguments again = {0};
     MUST(arguments_parse(spelled.items, &again, &error));
     CHECK(again.op == arguments.op && json_equal(again.params, arguments.params));
+}
+
+/* A command line up to the cursor. No word that is offered may mean anything to a shell. */
+void fuzz_completion(struct span input)
+{
+    struct tt_error error;
+    CHECK(setenv("TASKTRAIL_STORE", tt_store_path(fuzz_session()->store), true) == 0);
+    AUTO_FREE char *line = fuzz_string(input);
+    start_conversation(span_of_text(""));
+    CLEANUP(console_free) struct console console = console_open(responses_fd);
+    MUST(complete_line(line, &console, &error));
+    console_flush(&console);
+    AUTO_BUFFER struct buffer output = {0};
+    end_conversation(&output);
+
+    struct span rest = span_of_buffer(&output);
+    AUTO_FREE char *kind = fuzz_string(span_take_line(&rest));
+    CHECK(TEXT_IN(kind, "words", "files", "folders", "programs"));
+    (void)span_take_line(&rest);
+    CHECK(rest.size == 0 || text_equal(kind, "words"));
+    while (rest.size > 0) {
+        AUTO_FREE char *offer = fuzz_string(span_take_line(&rest));
+        CHECK_THAT(offer[strcspn(offer, "\t !\"#$&'()*;<>?[\\]`{|}~")] == '\t', offer);
+    }
 }

@@ -1,4 +1,5 @@
 /* Targets for what `score` reads: an OpenAPI document, and predicted calls. */
+#include "mounts/guest/url.h"
 #include "session/score/row.h"
 #include "tests/fuzz/targets.h"
 
@@ -103,4 +104,33 @@ void fuzz_rows(struct span input)
     }
     AUTO_JSON json_t *again = describe_rows(span_of_buffer(&wide), &spec);
     CHECK(json_equal(rows, again));
+}
+
+static size_t count_of(const char *text, char wanted)
+{
+    size_t count = 0;
+    for (; *text; text++)
+        count += *text == wanted;
+    return count;
+}
+
+/* A path, its arguments and their places. No argument may add a segment or a fragment to the URL. */
+void fuzz_url(struct span input)
+{
+    AUTO_JSON json_t *values = fuzz_json_values(input);
+    const char *path = json_string_value(json_array_get(values, 0));
+    if (!path)
+        return;
+    json_t *arguments = json_array_get(values, 1);
+    AUTO_FREE char *missing = NULL;
+    AUTO_FREE char *url = url_build(path, arguments, json_array_get(values, 2), &missing);
+    CHECK(!url != !missing);
+    if (!url) {
+        CHECK(strstr(path, missing) && !json_has(arguments, missing));
+        return;
+    }
+    for (const char *at = url; *at; at++)
+        CHECK_THAT(*at > ' ' && *at < 0x7f && !strchr("\"#<>\\^`{|}", *at), url);
+    CHECK_THAT(count_of(url, '/') <= count_of(path, '/'), url);
+    CHECK_THAT(count_of(url, '?') <= GREATER(count_of(path, '?'), 1), url);
 }

@@ -37,6 +37,9 @@ void fuzz_shell_words(struct span input);
 void fuzz_patch(struct span input);
 void fuzz_edit(struct span input);
 
+/* git.c */
+void fuzz_git_link(struct span input);
+
 /* lease.c */
 void fuzz_lease(struct span input);
 
@@ -44,6 +47,7 @@ void fuzz_lease(struct span input);
 void fuzz_rpc(struct span input);
 void fuzz_mcp(struct span input);
 void fuzz_arguments(struct span input);
+void fuzz_completion(struct span input);
 
 /* settings.c */
 void fuzz_policy(struct span input);
@@ -52,3 +56,4 @@ void fuzz_plan(struct span input);
 /* score.c */
 void fuzz_spec(struct span input);
 void fuzz_rows(struct span input);
+void fuzz_url(struct span input);
