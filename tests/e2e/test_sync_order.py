@@ -8,8 +8,6 @@ from scene import WRITING, Scene
 from sync_order import CALLS, Disk
 from system_calls import successful_calls, tracer
 
-# A search and a score write from several threads, each with a pack of its own.
-TRACED = sorted(WRITING.keys() - {"search", "score"})
 CHANGES_WORKSPACE = {"exec", "background", "restore", "promote", "put"}
 RECORDS_NOTHING = {"gc", "export", "export-atif", "report"}
 
@@ -27,7 +25,7 @@ def trace_of(tt, name):
     return disk, disk.follow(trace, existing)
 
 
-@pytest.mark.parametrize("name", TRACED)
+@pytest.mark.parametrize("name", sorted(WRITING))
 def test_nothing_refers_to_bytes_that_a_power_cut_could_lose(tt, name):
     disk, events = trace_of(tt, name)
     touched_workspace = False
