@@ -126,7 +126,7 @@ class Scene:
         self.world = tt.place / "world"
         self.saved = tt.place / "saved"
         tt.store, tt.workspace = self.world / "store", self.world / "work"
-        tt.env |= {"TASKTRAIL_STORE": str(tt.store), **SECRET}
+        tt.env |= {"TASKTRAIL_STORE": str(tt.store), "TMPDIR": str(tt.place), **SECRET}
         populate(self.world, {"out/": "", "work/src/a.c": "first\n" * 40, "work/gone": "x", "work/a.o": "o"})
         (tt.workspace / "link").symlink_to("src/a.c")
         self.make_inputs()

@@ -17,7 +17,7 @@ ODDITIES = {
     "past PATH_MAX": f"for i in {{1..30}}; do mkdir {DEEP_NAME}; cd {DEEP_NAME}; done; echo x > f; ln -s f l",
     "deep and wide": "for i in {1..510}; do mkdir a m z; cd m; done; touch leaf",
     "sparse": "truncate -s 300M holes; echo x >> holes; truncate -s 400M holes",
-    "hard links": "seq 50000 > one; for i in {1..50}; do ln one link-$i; done",
+    "hard links": "seq -s ' ' 50000 > one; for i in {1..50}; do ln one link-$i; done",
     "read-only folders": "mkdir -p a/b; echo x > a/b/file; chmod 444 a/b/file; chmod 555 a/b a",
     "names": r"touch -- - ' ' $'a\nb' $'\xff' $'\e[2J' '\' '*' ... $(printf 'n%.0s' {1..255})",
     "links": "ln -s /etc/passwd out; ln -s ../.. up; ln -s me me; ln -s $(printf 'x/%.0s' {1..2000}) long",
