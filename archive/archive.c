@@ -366,10 +366,9 @@ static int has_object(struct archive *archive, struct digest id, struct tt_error
             return found;
     }
     AUTO_BUFFER struct buffer bytes = {0};
-    int code = archive_get(archive, id, &bytes, error);
-    if (code == TT_DAMAGED)
-        return 0;
-    return code < 0 ? code : 1;
+    struct tt_error failure;
+    int code = archive_get(archive, id, &bytes, &failure);
+    return code == TT_NO_MEMORY ? error_no_memory(error) : code == 0;
 }
 
 int archive_put(struct archive *archive, const void *bytes, size_t size, struct digest *id_out,

@@ -29,7 +29,7 @@ uint64_t archive_generation(const struct archive *archive);
 /* Stores an object unless it is there. The empty one always is. */
 int archive_put(struct archive *archive, const void *bytes, size_t size, struct digest *id_out,
                 struct tt_error *error);
-/* While it is set, archive_put reads back an object that is there, and stores it anew if it is damaged. */
+/* While it is set, archive_put reads back an object that is there, and stores it anew if that fails. */
 void archive_set_wary(struct archive *archive, bool wary);
 /* Appends an object to `out`, having checked its hash. TT_DAMAGED if it is absent or altered. */
 int archive_get(struct archive *archive, struct digest id, struct buffer *out, struct tt_error *error);

@@ -1,7 +1,6 @@
 #include "session/branch.h"
 
 #include "archive/capture.h"
-#include "archive/restore.h"
 #include "audit/queries.h"
 #include "base/fs.h"
 #include "base/text.h"
@@ -91,31 +90,14 @@ int branch_open_root(const struct branch *branch, struct tt_error *error)
     return error_errno(error, "cannot open %s", path);
 }
 
-static void recall_scan(struct branch *branch)
-{
-    struct warm *warm = branch->call->session->store->warm;
-    if (!branch->scan.root &&
-        !(branch->locked && warm_take_scan(warm, branch_warm_key(branch), &branch->scan)))
-        scan_load(&branch->scan, branch->paths.cache);
-}
-
-int branch_distrust(struct branch *branch, struct snapshot kept, struct tt_error *error)
-{
-    recall_scan(branch);
-    struct archive *archive = branch->call->archive;
-    /* After a gc, the capture trusts none of it anyway. */
-    if (!branch->scan.root || branch->scan.generation != archive_generation(archive))
-        return 0;
-    int code = restore_distrust(archive, &branch->scan, &kept, error);
-    return code == TT_DAMAGED ? restore_distrust(archive, &branch->scan, NULL, error) : code;
-}
-
 int branch_capture(struct branch *branch, bool unlock, struct snapshot *out, struct tt_error *error)
 {
     const struct tt_session *session = branch->call->session;
     AUTO_CLOSE int fd = branch_open_root(branch, error);
     TRY(fd);
-    recall_scan(branch);
+    if (!branch->scan.root &&
+        !(branch->locked && warm_take_scan(session->store->warm, branch_warm_key(branch), &branch->scan)))
+        scan_load(&branch->scan, branch->paths.cache);
     struct capture_options options = {strlist_items(&session->exclude), branch->call->listener, unlock};
     int code = capture_tree(branch->call->archive, fd, &options, &branch->scan, out, error);
     return code < 0 ? error_prefix(error, code, "cannot capture %s", branch->paths.work) : 0;

@@ -37,9 +37,5 @@ const char *branch_workdir(const struct branch *branch);
 /* Opens its directory. Returns the descriptor, or a negative code. */
 int branch_open_root(const struct branch *branch, struct tt_error *error);
 
-/* Makes the next capture re-read all that differs from `kept`; everything, if that is damaged. Needs the
- * archive held. */
-int branch_distrust(struct branch *branch, struct snapshot kept, struct tt_error *error);
-
 /* Captures it now, inside the caller's hold on the archive. See capture_options for `unlock`. */
 int branch_capture(struct branch *branch, bool unlock, struct snapshot *out, struct tt_error *error);

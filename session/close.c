@@ -1,4 +1,5 @@
 /* Closing a session. The seal comes before anything is removed, and all that follows it can be done again. */
+#include "archive/restore.h"
 #include "audit/events.h"
 #include "audit/queries.h"
 #include "audit/signature.h"
@@ -39,26 +40,28 @@ static int choose_report_dir(const struct tt_session *session, const char *given
     return code < 0 ? error_prefix(error, code, "--report-dir") : 0;
 }
 
-/* The archive is about to have the only copy of the branch's own work, so that is read back from it. */
-static int capture_for_removal(struct branch *branch, struct tt_error *error)
+/* Needs a fresh capture. The archive is about to have the only copy of the branch's own work, so that is read
+ * back from it; and so is all the rest, if `base` cannot be read. */
+static int read_back(struct branch *branch, struct tt_error *error)
 {
-    struct call *call = branch->call;
+    struct archive *archive = branch->call->archive;
     CLEANUP(rev_free) struct rev base = {0};
-    TRY(rev_find_checkpoint(call, BASE_CHECKPOINT, &base, error));
-    TRY(branch_distrust(branch, base.snapshot, error));
-    archive_set_wary(call->archive, true);
-    int code = step_record_outside(branch, error);
-    if (code == 0)
-        code = step_record_unreadable(branch, error);
-    archive_set_wary(call->archive, false);
+    TRY(rev_find_checkpoint(branch->call, BASE_CHECKPOINT, &base, error));
+    struct tt_error ignored;
+    if (restore_distrust(archive, &branch->scan, &base.snapshot, &ignored) < 0)
+        TRY(restore_distrust(archive, &branch->scan, NULL, error));
+    archive_set_wary(archive, true);
+    int code = step_record_unlocking(branch, error);
+    archive_set_wary(archive, false);
     return code;
 }
 
 static int save_files(struct branch *branch, struct tt_error *error)
 {
+    TRY(step_record_outside(branch, error));
     if (!path_within(branch->paths.work, branch->call->session->folder))
-        return step_record_outside(branch, error);
-    TRY(capture_for_removal(branch, error));
+        return 0;
+    TRY(read_back(branch, error));
     if (!scan_has_omission(&branch->scan, OMITTED_DISK_ERROR))
         return 0;
     return error_set(error, TT_SYSTEM,

@@ -159,6 +159,7 @@ int step_record_whole(struct step *step, struct snapshot after, struct tt_error 
 
 static int record_outside(struct branch *branch, bool unlock, struct tt_error *error)
 {
+    bool had_unreadable = unlock && scan_has_omission(&branch->scan, OMITTED_UNREADABLE);
     struct snapshot now;
     TRY(branch_capture(branch, unlock, &now, error));
     if (digest_equal(now.tree, branch->head.tree)) {
@@ -167,7 +168,7 @@ static int record_outside(struct branch *branch, bool unlock, struct tt_error *e
     }
     CLEANUP(step_free) struct step step = {0};
     TRY(step_new(branch, "outside", &step, error));
-    if (unlock) {
+    if (had_unreadable) {
         TRY(json_set(step.start, "unlocked", json_true(), error));
         TRY(json_set(
             step.end, "reason",
@@ -182,7 +183,7 @@ int step_record_outside(struct branch *branch, struct tt_error *error)
     return record_outside(branch, false, error);
 }
 
-int step_record_unreadable(struct branch *branch, struct tt_error *error)
+int step_record_unlocking(struct branch *branch, struct tt_error *error)
 {
-    return scan_has_omission(&branch->scan, OMITTED_UNREADABLE) ? record_outside(branch, true, error) : 0;
+    return record_outside(branch, true, error);
 }

@@ -41,9 +41,9 @@ int step_record_whole(struct step *step, struct snapshot after, struct tt_error 
 /* Captures the branch, and records an `outside` step if that differs from its head.
  * Needs the archive held. */
 int step_record_outside(struct branch *branch, struct tt_error *error);
-/* After that, if the branch is about to go: records the files that only their modes hid, in a step that is
- * marked `unlocked`. */
-int step_record_unreadable(struct branch *branch, struct tt_error *error);
+/* After that, if the branch is about to go: does it again, with the files that only their modes hid. If there
+ * were any, the step is marked `unlocked`. */
+int step_record_unlocking(struct branch *branch, struct tt_error *error);
 
 /* The step that a record of audit_step describes. With `with_text` its output has `text`. */
 int step_describe(struct call *call, const json_t *record, bool with_text, json_t **out,

@@ -118,7 +118,7 @@ static int repeat_outside(struct replay *replay, const json_t *record, struct at
     struct snapshot target;
     TRY(branch_capture(branch, false, &sides.onto, error));
     if (json_get_bool(record, "unlocked")) {
-        TRY(step_record_unreadable(branch, error));
+        TRY(step_record_unlocking(branch, error));
         return note_new_step(&turn, head, out, error);
     }
     TRY(merge_trees(turn.call.archive, &sides, &target, error));

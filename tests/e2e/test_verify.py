@@ -152,6 +152,29 @@ def test_a_candidate_is_saved_at_close_though_its_base_is_damaged(tt, workspace)
     assert session.bytes("get", "sub/precious", "--rev", "branch:A") == b"kept"
 
 
+def test_a_pack_that_cannot_be_read_does_not_keep_a_candidate_from_being_saved(tt, workspace):
+    populate(workspace, {"old": "from base"})
+    session = tt.open()
+    session.branch("A").shell("echo mine > new")
+    for pack in list(tt.store.glob("archive/packs/*")):
+        pack.unlink()
+        pack.mkdir()  # it opens, and each read fails
+    session.json("close")
+    saved = [session.bytes("get", name, "--rev", "branch:A") for name in ("old", "new")]
+    assert saved == [b"from base", b"mine\n"]
+
+
+def test_reading_back_at_close_does_not_take_an_unreadable_file_for_deleted(session):
+    candidate = session.branch("A")
+    # While the later files are copied, the first gets old enough to be trusted.
+    candidate.shell("echo secret > a; chmod 0 a; mkdir z; cd z; seq 3000 | xargs touch")
+    replaced = candidate.json("restore", "base")["seq"]
+    session.branch("B", "--from", f"@{replaced}^")
+    session.json("close")
+    assert session.log()[-1]["seq"] == replaced
+    assert session.bytes("get", "a", "--rev", "branch:B") == b"secret\n"
+
+
 def test_a_damaged_folder_does_not_keep_a_session_open(tt, session):
     session.shell("mkdir sub; touch sub/precious")
     spoil(tt, b"precious")
