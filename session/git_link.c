@@ -55,7 +55,7 @@ int git_link_read(const char *workspace, const char *path, struct git_link *out,
     TRY(read_small(out->checkout, ".git", &text, error));
     if (!text_starts_with(buffer_text(&text), GIT_LINK_PREFIX))
         return 0;
-    const char *rest = buffer_text(&text) + strlen(GIT_LINK_PREFIX);
+    const char *rest = text.data + strlen(GIT_LINK_PREFIX);
     out->pointer = strndup(rest, strcspn(rest, "\r\n"));
     TRY(allocated(out->pointer, error));
     return follow(out->checkout, out->pointer, "", &out->gitdir, error);
