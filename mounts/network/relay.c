@@ -1,5 +1,6 @@
 #include "mounts/network/relay.h"
 
+#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
@@ -9,11 +10,15 @@
 
 enum {
     FLOW_BYTES = 128 * 1024,
+    BUSY_READ_BYTES = 32 * 1024,
+    PIPE_BYTES = 1024 * 1024,
+    PIPES_MAX = 8,
     ACCEPT_LIMIT_MS = 1000,
     CHECK_INTERVAL_MS = 50,
 };
 
-/* One direction. It reads only when all that it holds has been passed on. */
+/* One direction. It reads only when all that it holds has been passed on. Once it is busy, it splices the
+ * bytes through a pipe, which copies none of them. */
 struct flow {
     int from_fd;
     int to_fd;
@@ -22,6 +27,8 @@ struct flow {
     bool has_ended;
     size_t start;
     size_t end;
+    int pipe_fds[2]; /* -1 until it is busy */
+    bool is_in_pipe; /* what it holds is there, and not in `bytes` */
     uint8_t bytes[FLOW_BYTES];
 };
 
@@ -46,12 +53,54 @@ static bool has_output(const struct flow *flow)
     return !flow->is_held && flow->end > 0;
 }
 
+/* All the pipes of a user share one allowance, so few flows get one. The others are only slower. */
+static atomic_int pipe_count;
+
+static void open_pipe(struct flow *flow)
+{
+    if (flow->pipe_fds[0] >= 0)
+        return;
+    if (++pipe_count <= PIPES_MAX && pipe2(flow->pipe_fds, O_CLOEXEC | O_NONBLOCK) == 0)
+        (void)fcntl(flow->pipe_fds[0], F_SETPIPE_SZ, PIPE_BYTES);
+    else
+        pipe_count--;
+}
+
+static void close_pipe(struct flow *flow)
+{
+    pipe_count -= flow->pipe_fds[0] >= 0;
+    cleanup_close(&flow->pipe_fds[0]);
+    cleanup_close(&flow->pipe_fds[1]);
+}
+
+static ssize_t take_in(struct flow *flow)
+{
+    ssize_t got = flow->pipe_fds[1] < 0 || flow->is_held
+                      ? 0
+                      : splice(flow->from_fd, NULL, flow->pipe_fds[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK);
+    flow->is_in_pipe = got > 0;
+    /* splice cannot get past TCP's urgent mark, so recv decides whether there is nothing. */
+    if (got > 0 || (got < 0 && errno != EAGAIN))
+        return got;
+    got = recv(flow->from_fd, flow->bytes + flow->end, sizeof flow->bytes - flow->end, 0);
+    if (got >= BUSY_READ_BYTES)
+        open_pipe(flow);
+    return got;
+}
+
+static ssize_t pass_on(const struct flow *flow)
+{
+    size_t size = flow->end - flow->start;
+    return flow->is_in_pipe ? splice(flow->pipe_fds[0], NULL, flow->to_fd, NULL, size, SPLICE_F_NONBLOCK)
+                            : send(flow->to_fd, flow->bytes + flow->start, size, MSG_NOSIGNAL);
+}
+
 /* These two return false if the connection is broken. */
 static bool fill(struct flow *flow)
 {
     if (!wants_input(flow))
         return true;
-    ssize_t got = recv(flow->from_fd, flow->bytes + flow->end, sizeof flow->bytes - flow->end, 0);
+    ssize_t got = take_in(flow);
     if (got < 0)
         return errno == EAGAIN;
     flow->end += (size_t)got;
@@ -65,7 +114,7 @@ static bool drain(struct flow *flow)
 {
     if (!has_output(flow))
         return true;
-    ssize_t sent = send(flow->to_fd, flow->bytes + flow->start, flow->end - flow->start, MSG_NOSIGNAL);
+    ssize_t sent = pass_on(flow);
     if (sent < 0)
         return errno == EAGAIN;
     *flow->carried += sent;
@@ -132,9 +181,16 @@ static bool carry_between(const struct relay_terms *terms, int client_fd, int se
     flows[OUTWARD].carried = &record->bytes_sent;
     flows[INWARD].carried = &record->bytes_received;
     flows[OUTWARD].is_held = true;
-    for (size_t i = 0; i < FLOW_COUNT; i++)
+    for (size_t i = 0; i < FLOW_COUNT; i++) {
+        flows[i].pipe_fds[0] = flows[i].pipe_fds[1] = -1;
         (void)setsockopt(flows[i].to_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    return carry(terms, flows, record);
+    }
+    /* The host's default may pace its packets, which only costs time on the loopback. */
+    (void)setsockopt(client_fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+    bool in_order = carry(terms, flows, record);
+    for (size_t i = 0; i < FLOW_COUNT; i++)
+        close_pipe(&flows[i]);
+    return in_order;
 }
 
 void relay_run(const struct relay_terms *terms, int listener_fd, struct connection_record *record)

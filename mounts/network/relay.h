@@ -1,4 +1,4 @@
-/* Carrying one allowed connection between a command and its server, through two buffers of a fixed size. */
+/* Carrying one allowed connection between a command and its server, in a fixed amount of memory. */
 #pragma once
 
 #include "mounts/network/connection.h"
@@ -14,5 +14,6 @@ struct relay_terms {
 };
 
 bool relay_is_switched_off(const struct relay_terms *terms);
-/* Accepts the command's connection from the listener, which it closes, and returns when that is over. */
+/* Accepts the command's connection from the listener, which it closes, and returns when that is over.
+ * The thread must have SIGPIPE blocked. */
 void relay_run(const struct relay_terms *terms, int listener_fd, struct connection_record *record);

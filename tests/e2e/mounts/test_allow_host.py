@@ -82,6 +82,34 @@ def test_what_was_sent_just_before_the_end_arrives(listed, server):
     wait_for(lambda: server.lines == [b"last\n"])
 
 
+BULK = """
+import concurrent.futures, random, socket
+
+def transfer(seed):
+    data = random.Random(seed).randbytes(3 << 20) + b"\\n"
+    with socket.create_connection(("echo.test", 80), 60) as link:
+        def send():
+            link.sendall(data[:2 << 20])
+            link.send(b"!", socket.MSG_OOB)
+            link.sendall(data[2 << 20:])
+            link.shutdown(socket.SHUT_WR)
+
+        with concurrent.futures.ThreadPoolExecutor() as sender:
+            sender.submit(send)
+            assert link.makefile("rb").read() == data
+
+with concurrent.futures.ThreadPoolExecutor(10) as pool:
+    list(pool.map(transfer, range(10)))
+"""
+
+
+def test_busy_transfers_arrive_whole_past_an_urgent_byte(tt, listed):
+    step = listed.exec(f"/usr/bin/python3 -c '{BULK}'")
+    assert step["exit_code"] == 0, step
+    size = (3 << 20) + 1
+    assert attempts(tt, step) == [("echo.test", 80, 1, size, size)] * 10
+
+
 def test_one_port_of_the_loopback(tt, server):
     assert tt.open("--allow-host", f"localhost:81={server.place}").succeeds(echo("127.0.0.1", 81))
 
