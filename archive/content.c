@@ -4,6 +4,11 @@
 #include <sys/ioctl.h>
 
 #include "base/fs.h"
+#include "base/pool.h"
+
+enum {
+    BATCH_CHUNKS = 8
+};
 
 /* The SHA-256 of CHUNK_BYTES zeros. */
 static const struct digest zero_chunk = {{0x30, 0xe1, 0x49, 0x55, 0xeb, 0xf1, 0x35, 0x22, 0x66, 0xdc, 0x2f,
@@ -19,34 +24,59 @@ static int add_id(struct content_writer *writer, struct digest id, size_t size, 
     return buffer_check(&writer->ids, error);
 }
 
-static int put(struct content_writer *writer, const struct buffer *bytes, struct digest *id_out,
+static int put(struct archive *archive, const char *bytes, size_t size, struct digest *id_out,
                struct tt_error *error)
 {
-    if (writer->archive)
-        return archive_put(writer->archive, buffer_text(bytes), bytes->size, id_out, error);
-    *id_out = digest_of(buffer_text(bytes), bytes->size);
+    if (archive)
+        return archive_put(archive, bytes, size, id_out, error);
+    *id_out = digest_of(bytes, size);
     return 0;
 }
 
-static int store_chunk(struct content_writer *writer, struct tt_error *error)
+/* Stores one chunk of those that a writer has gathered. */
+struct chunk_task {
+    struct pool_task base;
+    const struct content_writer *writer;
+    size_t offset;
+    struct content chunk;
+};
+
+static int run_chunk_task(struct pool *pool, struct pool_task *base, struct tt_error *error)
 {
-    struct digest id;
-    size_t size = writer->chunk.size;
-    TRY(put(writer, &writer->chunk, &id, error));
-    buffer_truncate(&writer->chunk, 0);
-    return add_id(writer, id, size, error);
+    struct chunk_task *task = (struct chunk_task *)base;
+    const struct buffer *gathered = &task->writer->gathered;
+    task->chunk.size = LESSER(gathered->size - task->offset, CHUNK_BYTES);
+    for (size_t i = 1; task->offset == 0 && i * CHUNK_BYTES < gathered->size; i++) {
+        task[i] = (struct chunk_task){{run_chunk_task}, task->writer, i * CHUNK_BYTES};
+        pool_add(pool, &task[i].base);
+    }
+    return put(task->writer->archive, buffer_text(gathered) + task->offset, task->chunk.size, &task->chunk.id,
+               error);
+}
+
+/* Several chunks are stored on all cores. */
+static int store_gathered(struct content_writer *writer, struct tt_error *error)
+{
+    struct chunk_task tasks[BATCH_CHUNKS] = {{{run_chunk_task}, writer}};
+    TRY(writer->gathered.size > CHUNK_BYTES ? pool_run(&tasks->base, error)
+                                            : run_chunk_task(NULL, &tasks->base, error));
+    buffer_truncate(&writer->gathered, 0);
+    for (size_t i = 0; i < BATCH_CHUNKS && tasks[i].writer; i++)
+        TRY(add_id(writer, tasks[i].chunk.id, tasks[i].chunk.size, error));
+    return 0;
 }
 
 static int write_to_content(void *context, const void *bytes, size_t size, struct tt_error *error)
 {
     struct content_writer *writer = context;
+    const size_t batch_bytes = (size_t)BATCH_CHUNKS * CHUNK_BYTES;
     for (size_t done = 0; done < size;) {
-        size_t part = LESSER(size - done, CHUNK_BYTES - writer->chunk.size);
-        buffer_add(&writer->chunk, (const char *)bytes + done, part);
-        TRY(buffer_check(&writer->chunk, error));
+        size_t part = LESSER(size - done, batch_bytes - writer->gathered.size);
+        buffer_add(&writer->gathered, (const char *)bytes + done, part);
+        TRY(buffer_check(&writer->gathered, error));
         done += part;
-        if (writer->chunk.size == CHUNK_BYTES)
-            TRY(store_chunk(writer, error));
+        if (writer->gathered.size == batch_bytes)
+            TRY(store_gathered(writer, error));
     }
     return 0;
 }
@@ -58,18 +88,18 @@ struct sink content_writer_sink(struct content_writer *writer)
 
 int content_writer_finish(struct content_writer *writer, struct content *out, struct tt_error *error)
 {
-    if (writer->chunk.size > 0 || writer->ids.size == 0)
-        TRY(store_chunk(writer, error));
+    if (writer->gathered.size > 0 || writer->ids.size == 0)
+        TRY(store_gathered(writer, error));
     out->size = writer->size;
     if (writer->size > CHUNK_BYTES)
-        return put(writer, &writer->ids, &out->id, error);
+        return put(writer->archive, writer->ids.data, writer->ids.size, &out->id, error);
     memcpy(&out->id, buffer_text(&writer->ids), sizeof out->id);
     return 0;
 }
 
 void content_writer_free(struct content_writer *writer)
 {
-    buffer_free(&writer->chunk);
+    buffer_free(&writer->gathered);
     buffer_free(&writer->ids);
 }
 
@@ -98,6 +128,8 @@ int content_store_file(struct archive *archive, struct content_source *source, s
     bool sparse = (uint64_t)source->status->st_blocks * 512 < size;
     uint64_t hole_end = 0;
     bool zeros_stored = false;
+    AUTO_FREE char *chunk = fs_new_block(LESSER(size + 1, CHUNK_BYTES));
+    TRY(allocated(chunk, error));
     while (writer.size < size) {
         size_t wanted = LESSER(size - writer.size, CHUNK_BYTES);
         progress_add(source->progress, 0, wanted);
@@ -108,19 +140,19 @@ int content_store_file(struct archive *archive, struct content_source *source, s
             TRY(add_id(&writer, zero_chunk, CHUNK_BYTES, error));
             continue;
         }
-        char *chunk = buffer_extend(&writer.chunk, wanted);
-        TRY(allocated(chunk, error));
         ssize_t got = fs_read_at(source->fd, chunk, wanted, writer.size);
         if (got < 0) {
             source->read_errno = errno;
             return error_errno(error, "cannot read it");
         }
-        buffer_truncate(&writer.chunk, (size_t)got);
+        if (got == 0)
+            break;
+        struct digest id;
+        TRY(put(archive, chunk, (size_t)got, &id, error));
+        TRY(add_id(&writer, id, (size_t)got, error));
         if ((size_t)got < CHUNK_BYTES)
             break;
-        TRY(store_chunk(&writer, error));
-        zeros_stored |=
-            memcmp(writer.ids.data + writer.ids.size - DIGEST_SIZE, &zero_chunk, DIGEST_SIZE) == 0;
+        zeros_stored |= digest_equal(id, zero_chunk);
     }
     return content_writer_finish(&writer, out, error);
 }

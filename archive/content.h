@@ -26,7 +26,7 @@ static inline bool content_equal(struct content a, struct content b)
 /* Set `archive`, write to its sink, then finish. */
 struct content_writer {
     struct archive *archive;
-    struct buffer chunk;
+    struct buffer gathered; /* not yet stored */
     struct buffer ids;
     uint64_t size;
 };

@@ -161,7 +161,7 @@ static int send_range(const struct spool *spool, uint64_t start, uint64_t end, s
     if (start >= end || spool->cap == 0)
         return 0;
     size_t chunk_size = LESSER(end - start, READ_CHUNK_BYTES);
-    AUTO_FREE char *chunk = malloc(chunk_size);
+    AUTO_FREE char *chunk = fs_new_block(chunk_size);
     TRY(allocated(chunk, error));
     while (start < end) {
         uint64_t place = place_of(spool, start);
@@ -193,7 +193,7 @@ static int copy_ring(struct spool *spool, struct tt_error *error)
     if (copy < 0 || unlinkat(spool->dir_fd, name, 0) < 0)
         return error_errno(error, "cannot copy the output file %s", spool->name);
 
-    AUTO_FREE char *chunk = malloc(READ_CHUNK_BYTES);
+    AUTO_FREE char *chunk = fs_new_block(READ_CHUNK_BYTES);
     TRY(allocated(chunk, error));
     uint64_t end = DATA_OFFSET + LESSER(spool->bytes, spool->cap);
     for (uint64_t at = DATA_OFFSET + head_size(spool); at < end; at += READ_CHUNK_BYTES) {

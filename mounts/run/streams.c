@@ -2,12 +2,16 @@
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <time.h>
+
+#include "base/fs.h"
 
 enum {
     INPUT_CHUNK_BYTES = 64 * 1024,
     OUTPUT_CHUNK_BYTES = 256 * 1024,
     BUSY_READ_BYTES = 32 * 1024,
     LARGE_PIPE_BYTES = 1024 * 1024,
+    GATHER_NS = 200 * 1000,
 };
 
 static int open_pipe(struct streams *streams, int number, struct tt_error *error)
@@ -25,7 +29,7 @@ static int open_pipe(struct streams *streams, int number, struct tt_error *error
 
 int streams_open(struct streams *streams, const struct sandbox_command *command, struct tt_error *error)
 {
-    streams->output = malloc(OUTPUT_CHUNK_BYTES);
+    streams->output = fs_new_block(OUTPUT_CHUNK_BYTES);
     TRY(allocated(streams->output, error));
     TRY(open_pipe(streams, STDOUT_FILENO, error));
     if (!command->merge_stderr)
@@ -80,23 +84,46 @@ static int feed(struct streams *streams, struct tt_error *error)
     return 0;
 }
 
+/* Only a busy stream gets these, since all the pipes of a user share one allowance. A refusal only costs
+ * speed. */
+static void enlarge(struct streams *streams, int number)
+{
+    streams->enlarged[number] = true;
+    (void)fcntl(streams->ours[number], F_SETPIPE_SZ, LARGE_PIPE_BYTES);
+    if (streams->transit[0] < 0 && pipe2(streams->transit, O_CLOEXEC | O_NONBLOCK) == 0)
+        (void)fcntl(streams->transit[0], F_SETPIPE_SZ, OUTPUT_CHUNK_BYTES);
+}
+
+/* A read locks the pipe while it copies, which stalls the command. Moving the pages to another pipe first
+ * locks it only for a moment. */
+static ssize_t read_output(struct streams *streams, int number)
+{
+    int fd = streams->ours[number];
+    if (streams->transit[0] < 0)
+        return read(fd, streams->output, OUTPUT_CHUNK_BYTES);
+    ssize_t moved = splice(fd, NULL, streams->transit[1], NULL, OUTPUT_CHUNK_BYTES, SPLICE_F_NONBLOCK);
+    return moved <= 0 ? moved : fs_read_full(streams->transit[0], streams->output, (size_t)moved);
+}
+
+/* A reader that keeps up is woken for each write, which costs both sides more than the bytes do. */
+static void let_output_gather(void)
+{
+    (void)nanosleep(&(struct timespec){.tv_nsec = GATHER_NS}, NULL);
+}
+
 /* Returns how many bytes it delivered, or a negative code. */
 static int deliver(struct streams *streams, int number, const struct sandbox_watch *watch,
                    struct tt_error *error)
 {
-    ssize_t got = TEMP_FAILURE_RETRY(read(streams->ours[number], streams->output, OUTPUT_CHUNK_BYTES));
+    ssize_t got = TEMP_FAILURE_RETRY(read_output(streams, number));
     if (got < 0 && errno == EAGAIN)
         return 0;
     if (got <= 0) {
         cleanup_close(&streams->ours[number]);
         return got == 0 ? 0 : error_errno(error, "cannot read the command's output");
     }
-    /* Only a busy pipe grows, since all the pipes of a user share one allowance.
-     * A refusal only costs speed. */
-    if (got >= BUSY_READ_BYTES && !streams->enlarged[number]) {
-        (void)fcntl(streams->ours[number], F_SETPIPE_SZ, LARGE_PIPE_BYTES);
-        streams->enlarged[number] = true;
-    }
+    if (got >= BUSY_READ_BYTES && !streams->enlarged[number])
+        enlarge(streams, number);
     if (watch && watch->on_output)
         TRY(watch->on_output(watch->context, number == STDOUT_FILENO ? TT_STDOUT : TT_STDERR, streams->output,
                              (size_t)got, error));
@@ -110,10 +137,15 @@ int streams_pump(struct streams *streams, const struct pollfd watched[STREAMS_CO
         end_input(streams);
     else if (watched[STDIN_FILENO].revents)
         TRY(feed(streams, error));
+    int most = 0;
     for (int number = STDOUT_FILENO; number < STREAMS_COUNT; number++) {
-        if (watched[number].revents)
-            TRY(deliver(streams, number, watch, error));
+        int delivered = watched[number].revents ? deliver(streams, number, watch, error) : 0;
+        TRY(delivered);
+        if (streams->enlarged[number])
+            most = GREATER(most, delivered);
     }
+    if (most > 0 && most < OUTPUT_CHUNK_BYTES / 2)
+        let_output_gather();
     return 0;
 }
 
@@ -139,6 +171,8 @@ void streams_close(struct streams *streams)
         cleanup_close(&streams->ours[number]);
         cleanup_close(&streams->theirs[number]);
     }
+    cleanup_close(&streams->transit[0]);
+    cleanup_close(&streams->transit[1]);
     free(streams->output);
     free(streams->input);
 }

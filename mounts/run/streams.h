@@ -14,14 +14,16 @@ struct streams {
     int ours[STREAMS_COUNT];   /* by standard number; -1 if unused or ended */
     int theirs[STREAMS_COUNT]; /* the command's ends */
     bool enlarged[STREAMS_COUNT];
-    int source_fd; /* borrowed: what stdin is fed from */
+    int transit[2]; /* a pipe that busy output passes through; -1 until there is any */
+    int source_fd;  /* borrowed: what stdin is fed from */
     char *output;
     char *input;
     size_t input_sent;
     size_t input_size;
 };
 
-#define STREAMS_INIT ((struct streams){.ours = {-1, -1, -1}, .theirs = {-1, -1, -1}, .source_fd = -1})
+#define STREAMS_INIT \
+    ((struct streams){.ours = {-1, -1, -1}, .theirs = {-1, -1, -1}, .transit = {-1, -1}, .source_fd = -1})
 
 int streams_open(struct streams *streams, const struct sandbox_command *command, struct tt_error *error);
 /* Call once the command's ends have been sent. */

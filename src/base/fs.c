@@ -10,8 +10,15 @@
 #include "base/units.h"
 
 enum {
+    CACHE_LINE_BYTES = 64,
     STREAM_BLOCK_BYTES = 128 * 1024
 };
+
+void *fs_new_block(size_t size)
+{
+    void *block = NULL;
+    return posix_memalign(&block, CACHE_LINE_BYTES, size) == 0 ? block : NULL;
+}
 
 /* A negative `offset` means the descriptor's own position. */
 static ssize_t read_until_full(int fd, char *bytes, size_t size, off_t offset)
@@ -63,7 +70,7 @@ int fs_write_at(int fd, const void *bytes, size_t size, uint64_t offset)
 
 int fs_stream(int fd, const char *name, struct sink sink, struct tt_error *error)
 {
-    AUTO_FREE char *block = malloc(STREAM_BLOCK_BYTES);
+    AUTO_FREE char *block = fs_new_block(STREAM_BLOCK_BYTES);
     TRY(allocated(block, error));
     for (;;) {
         ssize_t got = fs_read_full(fd, block, STREAM_BLOCK_BYTES);
@@ -180,7 +187,7 @@ int fs_stream_window(int fd, struct window window, struct tt_error *error)
     enum {
         BLOCK_BYTES = 1 << 20
     };
-    AUTO_FREE char *block = malloc(BLOCK_BYTES);
+    AUTO_FREE char *block = fs_new_block(BLOCK_BYTES);
     TRY(allocated(block, error));
     while (window.left > 0) {
         ssize_t got = fs_read_at(fd, block, LESSER(window.left, BLOCK_BYTES), window.skip);

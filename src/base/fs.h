@@ -7,6 +7,10 @@
 #include "base/buffer.h"
 #include "base/strlist.h"
 
+/* Memory to read into; free() releases it. A large block from malloc starts 16 bytes into a page, and on
+ * AMD's Zen cores the kernel copies to such an address nine times more slowly. */
+void *fs_new_block(size_t size);
+
 /* Short only at the end of the file. */
 ssize_t fs_read_full(int fd, void *bytes, size_t size);
 ssize_t fs_read_at(int fd, void *bytes, size_t size, uint64_t offset);

@@ -20,6 +20,17 @@ def test_any_bytes_are_stored_and_streamed_exactly(session, workspace):
     assert session.bytes("output", seq, "--stderr") == data[:100]
 
 
+@pytest.mark.parametrize("extra", [0, 1])
+def test_two_busy_streams_stay_apart_and_in_order(session, workspace, extra):
+    dice = random.Random(2)
+    out, err = dice.randbytes(16 * KIB * KIB + extra), dice.randbytes(3 * KIB * KIB)
+    populate(workspace, {"out": out, "err": err})
+    step = session.exec("cat err >&2 & cat out; wait")
+    assert (step["stdout"]["sha256"], step["stderr"]["sha256"]) == (sha256(out), sha256(err))
+    assert sha256(session.bytes("output", step["seq"])) == sha256(out)
+    assert sha256(session.bytes("output", step["seq"], "--stderr")) == sha256(err)
+
+
 def test_json_replaces_only_what_is_not_utf8(session):
     stream = session.exec(r"printf '\0\033\303\251\351.'")["stdout"]
     assert (stream["text"], stream["sha256"]) == ("\0\x1bé\ufffd.", sha256(b"\0\x1b\xc3\xa9\xe9."))
