@@ -6,6 +6,7 @@
 #include <uthash.h>
 
 #include "archive/index.h"
+#include "archive/split.h"
 #include "base/bytes.h"
 #include "base/fs.h"
 #include "base/lock.h"
@@ -22,6 +23,7 @@ enum {
 struct pending {
     struct digest id;
     struct location location;
+    bool repairs; /* the index lists a damaged copy */
     UT_hash_handle hh;
 };
 
@@ -255,6 +257,23 @@ static int write_block(struct archive *archive, struct tt_error *error)
     return 0;
 }
 
+static int compare_pending(const struct pending *a, const struct pending *b)
+{
+    return compare_ids(&a->id, &b->id);
+}
+
+/* In the index's order, so that each of its pages is written once. */
+static int list_pending(struct archive *archive, struct tt_error *error)
+{
+    HASH_SORT(archive->pending, compare_pending);
+    uint64_t added = 0;
+    for (const struct pending *entry = archive->pending; entry; entry = entry->hh.next) {
+        TRY((entry->repairs ? index_move : index_add)(archive->index, entry->id, entry->location, error));
+        added += entry->location.length;
+    }
+    return archive->owner ? index_add_share(archive->index, archive->owner, added, error) : 0;
+}
+
 static int commit(struct archive *archive, struct tt_error *error)
 {
     struct writer *writer = &archive->writer;
@@ -271,13 +290,7 @@ static int commit(struct archive *archive, struct tt_error *error)
 
     CLEANUP(transaction_end) struct transaction transaction = {0};
     TRY(transaction_begin(archive->index, &transaction, error));
-    uint64_t added = 0;
-    for (const struct pending *entry = archive->pending; entry; entry = entry->hh.next) {
-        TRY(index_add(archive->index, entry->id, entry->location, error));
-        added += entry->location.length;
-    }
-    if (archive->owner)
-        TRY(index_add_share(archive->index, archive->owner, added, error));
+    TRY(list_pending(archive, error));
     TRY(index_set_pack(archive->index, writer->pack, writer->size, error));
     TRY(transaction_commit(&transaction, error));
     drop_writer(archive);
@@ -327,7 +340,7 @@ static bool is_pending(struct archive *archive, struct digest id)
     return entry != NULL;
 }
 
-static int append(struct archive *archive, struct digest id, const struct buffer *record,
+static int append(struct archive *archive, struct digest id, const struct buffer *record, bool repairs,
                   struct tt_error *error)
 {
     struct writer *writer = &archive->writer;
@@ -343,7 +356,7 @@ static int append(struct archive *archive, struct digest id, const struct buffer
 
     struct pending *entry = malloc(sizeof *entry);
     TRY(allocated(entry, error));
-    *entry = (struct pending){id, location};
+    *entry = (struct pending){id, location, repairs};
     HASH_ADD(hh, archive->pending, id, sizeof id, entry);
     if (!entry->hh.tbl) {
         free(entry);
@@ -389,67 +402,157 @@ int archive_commit(struct archive *archive, struct tt_error *error)
     return commit(archive, error);
 }
 
-static int has_object(struct archive *archive, struct digest id, struct tt_error *error)
+int archive_find(struct archive *archive, struct digest id, struct object *out, struct tt_error *error)
 {
+    *out = (struct object){id};
+    if (digest_equal(id, digest_of("", 0)))
+        return 1;
+    HOLD(&archive->mutex);
+    if (is_pending(archive, id))
+        TRY(commit(archive, error));
+    return find_committed(archive, id, &out->location, error);
+}
+
+static int read_record(struct archive *archive, struct object object, struct codec *codec,
+                       struct tt_error *error)
+{
+    if (object.location.length == 0)
+        return error_set(error, TT_DAMAGED, "object %s is missing from the archive",
+                         digest_hex(object.id).text);
+    AUTO_CLOSE int own_fd = -1;
+    int fd = -1;
+    {
+        HOLD(&archive->mutex);
+        fd = open_reader(archive, object.location.pack, &own_fd, error);
+    }
+    return fd < 0 ? fd : pack_read(codec, fd, object.location, error);
+}
+
+/* A part is never withheld, even if some file that is has the same bytes. */
+static int read_part(void *archive, struct digest id, struct codec *codec, struct tt_error *error)
+{
+    struct object part;
+    TRY(archive_find(archive, id, &part, error));
+    return read_record(archive, part, codec, error);
+}
+
+static int read_object(struct archive *archive, struct object object, struct buffer *out,
+                       struct tt_error *error)
+{
+    CLEANUP(codec_return) struct borrowed_codec borrowed = codec_borrow(archive);
+    TRY(allocated(borrowed.codec, error));
+    TRY(read_record(archive, object, borrowed.codec, error));
+    return split_decode((struct record_source){read_part, archive}, borrowed.codec, object.id, out, error);
+}
+
+int archive_read(struct archive *archive, struct object object, struct buffer *out, struct tt_error *error)
+{
+    if (digest_equal(object.id, digest_of("", 0)))
+        return 0;
+    if (archive_withholds(archive, object.id))
+        return error_set(error, TT_WITHHELD,
+                         "its bytes were withheld from the bundle; import one that was exported "
+                         "with " OPTION("with-secrets"));
+    return read_object(archive, object, out, error);
+}
+
+int archive_get(struct archive *archive, struct digest id, struct buffer *out, struct tt_error *error)
+{
+    struct object object;
+    TRY(archive_find(archive, id, &object, error));
+    return archive_read(archive, object, out, error);
+}
+
+int archive_parts(struct archive *archive, struct object object, struct buffer *ids_out,
+                  struct tt_error *error)
+{
+    if (object.location.length != PACK_SPLIT_BYTES)
+        return 0;
+    CLEANUP(codec_return) struct borrowed_codec borrowed = codec_borrow(archive);
+    TRY(allocated(borrowed.codec, error));
+    TRY(read_record(archive, object, borrowed.codec, error));
+    AUTO_BUFFER struct buffer bytes = {0};
+    struct split split;
+    /* A split record that is damaged must not pass for one without parts. */
+    if (!pack_decode_split(borrowed.codec, object.id, &split))
+        return pack_decode(borrowed.codec, object.id, &bytes, error);
+    struct object list;
+    TRY(archive_find(archive, split.list, &list, error));
+    buffer_add(ids_out, &split.list, sizeof split.list);
+    return read_object(archive, list, ids_out, error);
+}
+
+enum presence {
+    ABSENT = 0,
+    PRESENT,
+    UNREADABLE,
+};
+
+static int presence_of(struct archive *archive, struct digest id, struct tt_error *error)
+{
+    struct object object = {id};
     {
         HOLD(&archive->mutex);
         if (is_pending(archive, id))
-            return 1;
-        struct location location;
-        int found = find_committed(archive, id, &location, error);
+            return PRESENT;
+        int found = find_committed(archive, id, &object.location, error);
         if (found <= 0 || !archive->verifying)
-            return found;
+            return found > 0 ? PRESENT : found;
     }
     AUTO_BUFFER struct buffer bytes = {0};
     struct tt_error failure;
-    int code = archive_get(archive, id, &bytes, &failure);
-    return code == TT_NO_MEMORY ? error_no_memory(error) : code == 0;
+    int code = read_object(archive, object, &bytes, &failure);
+    if (code == TT_NO_MEMORY)
+        return error_no_memory(error);
+    return code == 0 ? PRESENT : UNREADABLE;
+}
+
+static int put(struct archive *archive, const void *bytes, size_t size, size_t part_bytes,
+               struct digest *id_out, struct tt_error *error);
+
+static int put_parts(struct archive *archive, const unsigned char *bytes, size_t size, size_t part_bytes,
+                     struct digest *list_out, struct tt_error *error)
+{
+    AUTO_BUFFER struct buffer list = {0};
+    for (size_t at = 0, length = 0; at < size; at += length) {
+        length = split_first_part(bytes + at, size - at, part_bytes);
+        struct digest part;
+        TRY(put(archive, bytes + at, length, 0, &part, error));
+        buffer_add(&list, &part, sizeof part);
+    }
+    TRY(buffer_check(&list, error));
+    return put(archive, list.data, list.size, SPLIT_LIST_PART_BYTES, list_out, error);
+}
+
+/* Parts come before the record that names them, so the index never lists an object without its parts. */
+static int put(struct archive *archive, const void *bytes, size_t size, size_t part_bytes,
+               struct digest *id_out, struct tt_error *error)
+{
+    *id_out = digest_of(bytes, size);
+    int presence = size == 0 ? PRESENT : presence_of(archive, *id_out, error);
+    if (presence < 0 || presence == PRESENT)
+        return LESSER(presence, 0);
+
+    struct split split = {size};
+    bool is_split = part_bytes > 0 && size > split_part_max(part_bytes) && size <= OBJECT_MAX_BYTES;
+    if (is_split)
+        TRY(put_parts(archive, bytes, size, part_bytes, &split.list, error));
+    CLEANUP(codec_return) struct borrowed_codec borrowed = codec_borrow(archive);
+    TRY(allocated(borrowed.codec, error));
+    TRY(is_split ? pack_encode_split(borrowed.codec, *id_out, split, error)
+                 : pack_encode(borrowed.codec, *id_out, bytes, size, error));
+    HOLD(&archive->mutex);
+    return append(archive, *id_out, &borrowed.codec->record, presence == UNREADABLE, error);
 }
 
 int archive_put(struct archive *archive, const void *bytes, size_t size, struct digest *id_out,
                 struct tt_error *error)
 {
-    *id_out = digest_of(bytes, size);
-    int found = size == 0 ? 1 : has_object(archive, *id_out, error);
-    if (found != 0)
-        return LESSER(found, 0);
-
-    CLEANUP(codec_return) struct borrowed_codec borrowed = codec_borrow(archive);
-    TRY(allocated(borrowed.codec, error));
-    TRY(pack_encode(borrowed.codec, *id_out, bytes, size, error));
-    HOLD(&archive->mutex);
-    return append(archive, *id_out, &borrowed.codec->record, error);
+    return put(archive, bytes, size, 0, id_out, error);
 }
 
-/* Returns the descriptor to read the object from. */
-static int locate(struct archive *archive, struct digest id, struct location *out, int *own_fd_out,
-                  struct tt_error *error)
+int archive_put_in_parts(struct archive *archive, const void *bytes, size_t size, struct digest *id_out,
+                         struct tt_error *error)
 {
-    HOLD(&archive->mutex);
-    if (is_pending(archive, id))
-        TRY(commit(archive, error));
-    int found = find_committed(archive, id, out, error);
-    TRY(found);
-    if (!found)
-        return error_set(error, TT_DAMAGED, "object %s is missing from the archive", digest_hex(id).text);
-    return open_reader(archive, out->pack, own_fd_out, error);
-}
-
-int archive_get(struct archive *archive, struct digest id, struct buffer *out, struct tt_error *error)
-{
-    if (digest_equal(id, digest_of("", 0)))
-        return 0;
-    if (archive_withholds(archive, id))
-        return error_set(error, TT_WITHHELD,
-                         "its bytes were withheld from the bundle; import one that was exported "
-                         "with " OPTION("with-secrets"));
-    AUTO_CLOSE int own_fd = -1;
-    struct location location = {0};
-    int fd = locate(archive, id, &location, &own_fd, error);
-    TRY(fd);
-
-    CLEANUP(codec_return) struct borrowed_codec borrowed = codec_borrow(archive);
-    TRY(allocated(borrowed.codec, error));
-    TRY(pack_read(borrowed.codec, fd, location, error));
-    return pack_decode(borrowed.codec, id, out, error);
+    return put(archive, bytes, size, SPLIT_PART_BYTES, id_out, error);
 }

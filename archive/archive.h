@@ -5,8 +5,7 @@
  * threads. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/digest.h"
+#include "archive/pack.h"
 
 struct archive;
 
@@ -29,11 +28,28 @@ uint64_t archive_generation(const struct archive *archive);
 /* Stores an object unless it is there. The empty one always is. */
 int archive_put(struct archive *archive, const void *bytes, size_t size, struct digest *id_out,
                 struct tt_error *error);
+/* The same, for an object whose next version will differ little: a large one is split; see split.h. */
+int archive_put_in_parts(struct archive *archive, const void *bytes, size_t size, struct digest *id_out,
+                         struct tt_error *error);
 /* While it is set, archive_put reads back an object that is there, and stores it anew if that fails. */
 void archive_set_verifying(struct archive *archive, bool verifying);
 /* Appends an object to `out`, having checked its hash. TT_DAMAGED if it is absent or altered, and TT_WITHHELD
  * if it is withheld. */
 int archive_get(struct archive *archive, struct digest id, struct buffer *out, struct tt_error *error);
+
+/* Within a hold, an object stays where it is unless it is damaged and stored anew. */
+struct object {
+    struct digest id;
+    struct location location; /* zeroed if it is empty or absent */
+};
+
+/* The two halves of archive_get. The first returns 1 if the object is there. */
+int archive_find(struct archive *archive, struct digest id, struct object *out, struct tt_error *error);
+int archive_read(struct archive *archive, struct object object, struct buffer *out, struct tt_error *error);
+/* If it is split, appends the ids of the objects that it is made of, each of which may be split again. */
+int archive_parts(struct archive *archive, struct object object, struct buffer *ids_out,
+                  struct tt_error *error);
+
 /* Makes all that was put durable: syncs the pack, then commits the index. */
 int archive_commit(struct archive *archive, struct tt_error *error);
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "archive/archive.h"
-#include "archive/progress.h"
+#include "base/progress.h"
 
 enum {
     CHUNK_BYTES = 1 << 20

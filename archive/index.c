@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "archive/split.h"
 #include "base/fs.h"
 #include "base/lock.h"
 #include "base/path.h"
@@ -22,11 +23,28 @@ int index_find(struct database *index, struct digest id, struct location *out, s
     return found;
 }
 
-int index_add(struct database *index, struct digest id, struct location location, struct tt_error *error)
+static int write_row(struct database *index, const char *sql, struct digest id, struct location location,
+                     struct tt_error *error)
 {
-    return database_run(index, "INSERT OR REPLACE INTO objects VALUES (?1, ?2, ?3, ?4)",
+    return database_run(index, sql,
                         ARGS(ARG_BLOB(id.bytes, DIGEST_SIZE), ARG_INT(location.pack),
                              ARG_INT(location.offset), ARG_INT(location.length)),
+                        error);
+}
+
+int index_add(struct database *index, struct digest id, struct location location, struct tt_error *error)
+{
+    return write_row(index, "INSERT OR IGNORE INTO objects VALUES (?1, ?2, ?3, ?4)", id, location, error);
+}
+
+int index_move(struct database *index, struct digest id, struct location location, struct tt_error *error)
+{
+    return write_row(index, "INSERT OR REPLACE INTO objects VALUES (?1, ?2, ?3, ?4)", id, location, error);
+}
+
+int index_remove(struct database *index, struct digest id, struct tt_error *error)
+{
+    return database_run(index, "DELETE FROM objects WHERE id = ?1", ARGS(ARG_BLOB(id.bytes, DIGEST_SIZE)),
                         error);
 }
 
@@ -57,20 +75,93 @@ int index_share(struct database *index, const char *owner, uint64_t *bytes_out, 
     return 0;
 }
 
-static int add_record(void *context, struct digest id, struct location location, struct tt_error *error)
+struct candidate {
+    struct digest id;
+    struct location location;
+    size_t size;
+};
+
+struct rebuild {
+    struct database *index;
+    int dir_fd;
+    struct buffer splits; /* candidates: they are checked once all their parts can be found */
+    struct codec codec;
+};
+
+static void rebuild_free(struct rebuild *rebuild)
 {
-    return index_add(context, id, location, error);
+    buffer_free(&rebuild->splits);
+    codec_clear(&rebuild->codec);
 }
 
-static int add_pack(struct database *index, int dir_fd, int64_t pack, struct tt_error *error)
+static int read_at(const struct rebuild *rebuild, struct location location, struct codec *codec,
+                   struct tt_error *error)
+{
+    AUTO_CLOSE int fd = openat(rebuild->dir_fd, pack_name(location.pack).text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(error, "cannot read the archive's %s", pack_name(location.pack).text);
+    return pack_read(codec, fd, location, error);
+}
+
+static int read_part(void *context, struct digest id, struct codec *codec, struct tt_error *error)
+{
+    const struct rebuild *rebuild = context;
+    struct location location = {0};
+    int found = index_find(rebuild->index, id, &location, error);
+    TRY(found);
+    return found ? read_at(rebuild, location, codec, error)
+                 : error_set(error, TT_DAMAGED, "a part is missing");
+}
+
+static int add_record(void *context, struct digest id, struct location location, struct tt_error *error)
+{
+    return index_add(((struct rebuild *)context)->index, id, location, error);
+}
+
+static int note_split(void *context, struct digest id, struct location location, struct tt_error *error)
+{
+    struct rebuild *rebuild = context;
+    struct split split;
+    TRY(read_at(rebuild, location, &rebuild->codec, error));
+    if (pack_decode_split(&rebuild->codec, id, &split))
+        buffer_add(&rebuild->splits, &(struct candidate){id, location, split.size}, sizeof(struct candidate));
+    return buffer_check(&rebuild->splits, error);
+}
+
+static int compare_sizes(const void *a, const void *b)
+{
+    size_t first = ((const struct candidate *)a)->size;
+    size_t second = ((const struct candidate *)b)->size;
+    return (first > second) - (first < second);
+}
+
+/* The smallest first, since one may be a part of another. */
+static int add_splits(struct rebuild *rebuild, struct tt_error *error)
+{
+    struct candidate *all = (struct candidate *)rebuild->splits.data;
+    size_t count = rebuild->splits.size / sizeof *all;
+    if (count > 0)
+        qsort(all, count, sizeof *all, compare_sizes);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_BUFFER struct buffer object = {0};
+        TRY(read_at(rebuild, all[i].location, &rebuild->codec, error));
+        int code = split_decode((struct record_source){read_part, rebuild}, &rebuild->codec, all[i].id,
+                                &object, error);
+        if (code != TT_DAMAGED)
+            TRY(code < 0 ? code : index_add(rebuild->index, all[i].id, all[i].location, error));
+    }
+    return 0;
+}
+
+static int add_pack(struct rebuild *rebuild, int64_t pack, struct tt_error *error)
 {
     struct stat status;
-    AUTO_CLOSE int fd = openat(dir_fd, pack_name(pack).text, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(rebuild->dir_fd, pack_name(pack).text, O_RDONLY | O_CLOEXEC);
     /* A writer that was killed may have left records that were never synced. */
     if (fd < 0 || fstat(fd, &status) < 0 || fdatasync(fd) < 0)
         return error_errno(error, "cannot read the archive's %s", pack_name(pack).text);
-    TRY(pack_scan(fd, pack, add_record, index, error));
-    return index_set_pack(index, pack, (uint64_t)status.st_size, error);
+    TRY(pack_scan(fd, pack, add_record, note_split, rebuild, error));
+    return index_set_pack(rebuild->index, pack, (uint64_t)status.st_size, error);
 }
 
 static int fill_from_packs(const char *file, int dir_fd, struct tt_error *error)
@@ -84,11 +175,13 @@ static int fill_from_packs(const char *file, int dir_fd, struct tt_error *error)
     TRY(database_open(file, &schema, &index, error));
     CLEANUP(transaction_end) struct transaction transaction = {0};
     TRY(transaction_begin(index, &transaction, error));
+    CLEANUP(rebuild_free) struct rebuild rebuild = {index, dir_fd};
     for (size_t i = 0; i < names.count; i++) {
         int64_t pack = 0;
         if (pack_parse_name(names.items[i], &pack))
-            TRY(add_pack(index, dir_fd, pack, error));
+            TRY(add_pack(&rebuild, pack, error));
     }
+    TRY(add_splits(&rebuild, error));
     TRY(transaction_commit(&transaction, error));
     /* The file is about to be renamed, and must not leave anything behind in its log. */
     return database_run(index, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, error);

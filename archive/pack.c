@@ -10,6 +10,8 @@
 /* A header: the magic, the object's size, the size as stored, the id. What is stored is a zstd frame if that
  * is smaller than the object, else the object itself. */
 static const char magic[4] = {'\x89', 'T', 'T', '1'};
+/* Here, what is stored is the id of the list of parts. */
+static const char split_magic[4] = {'\x89', 'T', 'T', '2'};
 
 enum {
     AT_SIZE = 4,
@@ -89,9 +91,37 @@ static uint64_t record_length(const char *header)
 {
     uint64_t size = bytes_get(header + AT_SIZE, 4);
     uint64_t stored = bytes_get(header + AT_STORED, 4);
-    if (memcmp(header, magic, sizeof magic) != 0 || size > OBJECT_MAX_BYTES || stored > size)
-        return 0;
-    return PACK_HEADER_BYTES + stored;
+    bool is_known = memcmp(header, magic, sizeof magic) == 0 ||
+                    (memcmp(header, split_magic, sizeof split_magic) == 0 && stored == DIGEST_SIZE);
+    return is_known && size <= OBJECT_MAX_BYTES && stored <= size ? PACK_HEADER_BYTES + stored : 0;
+}
+
+static bool is_record_of(const struct codec *codec, const char *kind, struct digest id)
+{
+    const char *record = codec->record.data;
+    return codec->record.size >= PACK_HEADER_BYTES && record_length(record) == codec->record.size &&
+           memcmp(record, kind, sizeof magic) == 0 && memcmp(record + AT_ID, id.bytes, DIGEST_SIZE) == 0;
+}
+
+int pack_encode_split(struct codec *codec, struct digest id, struct split split, struct tt_error *error)
+{
+    char *record = reset_record(codec, PACK_SPLIT_BYTES);
+    TRY(allocated(record, error));
+    memcpy(record, split_magic, sizeof split_magic);
+    bytes_put(record + AT_SIZE, split.size, 4);
+    bytes_put(record + AT_STORED, DIGEST_SIZE, 4);
+    memcpy(record + AT_ID, id.bytes, DIGEST_SIZE);
+    memcpy(record + PACK_HEADER_BYTES, split.list.bytes, DIGEST_SIZE);
+    return 0;
+}
+
+bool pack_decode_split(const struct codec *codec, struct digest id, struct split *out)
+{
+    if (!is_record_of(codec, split_magic, id))
+        return false;
+    out->size = bytes_get(codec->record.data + AT_SIZE, 4);
+    memcpy(out->list.bytes, codec->record.data + PACK_HEADER_BYTES, DIGEST_SIZE);
+    return true;
 }
 
 static int damaged(struct digest id, struct tt_error *error)
@@ -102,8 +132,7 @@ static int damaged(struct digest id, struct tt_error *error)
 int pack_decode(struct codec *codec, struct digest id, struct buffer *out, struct tt_error *error)
 {
     const char *record = codec->record.data;
-    if (codec->record.size < PACK_HEADER_BYTES || record_length(record) != codec->record.size ||
-        memcmp(record + AT_ID, id.bytes, DIGEST_SIZE) != 0)
+    if (!is_record_of(codec, magic, id))
         return damaged(id, error);
 
     size_t size = bytes_get(record + AT_SIZE, 4);
@@ -154,7 +183,8 @@ static int find_header(int fd, struct location *location, struct digest *id_out,
     }
 }
 
-int pack_scan(int fd, int64_t pack, pack_record_fn on_record, void *context, struct tt_error *error)
+int pack_scan(int fd, int64_t pack, pack_record_fn on_record, pack_record_fn on_split, void *context,
+              struct tt_error *error)
 {
     CLEANUP(codec_clear) struct codec codec = {0};
     AUTO_BUFFER struct buffer object = {0};
@@ -163,6 +193,8 @@ int pack_scan(int fd, int64_t pack, pack_record_fn on_record, void *context, str
     int found = 0;
     while ((found = find_header(fd, &location, &id, error)) > 0) {
         TRY(pack_read(&codec, fd, location, error));
+        if (on_split && pack_decode_split(&codec, id, &(struct split){0}))
+            TRY(on_split(context, id, location, error));
         buffer_truncate(&object, 0);
         int code = pack_decode(&codec, id, &object, error);
         if (code == TT_DAMAGED) {

@@ -151,8 +151,14 @@ int tree_builder_finish(struct tree_builder *builder, struct archive *archive, s
     add_tags(builder);
     TRY(buffer_check(&builder->tree, error));
     TRY(buffer_check(&builder->times, error));
-    TRY(archive_put(archive, builder->tree.data, builder->tree.size, &out->tree, error));
-    return archive_put(archive, builder->times.data, builder->times.size, &out->times, error);
+    TRY(archive_put_in_parts(archive, builder->tree.data, builder->tree.size, &out->tree, error));
+    return archive_put_in_parts(archive, builder->times.data, builder->times.size, &out->times, error);
+}
+
+bool tree_is_tagged(const struct buffer *object)
+{
+    return text_starts_with(buffer_text(object), tree_tag) ||
+           text_starts_with(buffer_text(object), times_tag);
 }
 
 void tree_builder_free(struct tree_builder *builder)

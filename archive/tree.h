@@ -56,6 +56,8 @@ int tree_load_without_times(struct archive *archive, struct digest id, int depth
                             struct tt_error *error);
 /* Parses `tree->bytes`. */
 bool tree_parse(struct tree *tree, bool *out_of_memory);
+/* Whether an object starts as a tree or its times do. Those are stored with archive_put_in_parts. */
+bool tree_is_tagged(const struct buffer *object);
 
 const struct tree_entry *tree_find(const struct tree *tree, const char *name);
 

@@ -22,7 +22,9 @@ struct walk_options {
      * may be NULL. */
     int (*on_snapshot)(void *context, struct snapshot snapshot, struct tt_error *error);
     int (*on_content)(void *context, struct content content, struct tt_error *error);
-    int (*on_id)(void *context, struct digest id, struct tt_error *error); /* gets those too; may be NULL */
+    /* Gets every object, also the chunks that are only noted. It may be NULL, as may `progress`. */
+    int (*on_found)(void *context, struct object object, struct tt_error *error);
+    struct progress *progress;
 };
 
 int walk_new(struct archive *archive, struct walk_options options, struct walk **out, struct tt_error *error);
@@ -34,6 +36,8 @@ DEFINE_CLEANUP(struct walk *, walk_free)
  * only counted; no tree or chunk of another content may be withheld. */
 int walk_snapshot(struct walk *walk, struct snapshot snapshot, struct tt_error *error);
 int walk_content(struct walk *walk, struct content content, struct tt_error *error);
+/* Counts an object as met, without reading it. */
+int walk_note(struct walk *walk, struct digest id, struct tt_error *error);
 
 /* Call this when the archive withholds other contents than before, so that the walk goes back into the trees
  * where it passed some over. */
@@ -42,4 +46,4 @@ int walk_revisit_withheld(struct walk *walk, struct tt_error *error);
 uint64_t walk_object_count(const struct walk *walk);
 uint64_t walk_withheld_count(const struct walk *walk);
 /* Returns 1 if the walk has met the object. */
-int walk_has(struct walk *walk, struct digest id, struct tt_error *error);
+int walk_has(struct walk *walk, struct object object, struct tt_error *error);

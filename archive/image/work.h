@@ -1,8 +1,8 @@
 /* What the slow parts of a pull share: how to stop, and where to report. */
 #pragma once
 
-#include "archive/progress.h"
 #include "base/cancel.h"
+#include "base/progress.h"
 
 struct pull_work {
     const struct tt_cancel *cancel; /* may be NULL */

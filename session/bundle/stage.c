@@ -224,7 +224,8 @@ int bundle_stage_copy_objects(struct bundle_stage *stage, struct archive *target
             return error_errno(error, "cannot read back the list of objects in %s", stage->folder);
         buffer_truncate(&bytes, 0);
         TRY(archive_get(stage->archive, id, &bytes, error));
-        TRY(archive_put(target, buffer_text(&bytes), bytes.size, &id, error));
+        TRY((tree_is_tagged(&bytes) ? archive_put_in_parts : archive_put)(target, buffer_text(&bytes),
+                                                                          bytes.size, &id, error));
     }
     return 0;
 }

@@ -2,7 +2,7 @@
  * not the caller keeps up, and the callbacks still run on the caller's thread. */
 #pragma once
 
-#include "archive/progress.h"
+#include "base/progress.h"
 
 struct reader_queue;
 

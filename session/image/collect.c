@@ -39,12 +39,13 @@ static int discard(const struct image_cache *cache, const char *folder, struct d
     return fs_sync_folder(cache->fd, folder, error);
 }
 
-static int empty_tmp(const struct image_cache *cache, uint64_t *count, struct tt_error *error)
+static int empty_tmp(const struct image_cache *cache, struct progress *progress, uint64_t *count,
+                     struct tt_error *error)
 {
     AUTO_STRLIST struct strlist names = {0};
     TRY(image_cache_list(cache, IMAGE_TMP, &names, error));
     *count += names.count;
-    return names.count > 0 ? remove_tree(cache->fd, IMAGE_TMP, error) : 0;
+    return names.count > 0 ? remove_tree_counting(cache->fd, IMAGE_TMP, progress, error) : 0;
 }
 
 /* The images are locked before the sessions are read: `open` holds its image until its event is recorded. */
@@ -167,11 +168,13 @@ int images_collect(struct connection *connection, bool unused, struct images_col
     int alone = lock_try(cache.lock_fd, pulls, LOCK_EXCLUSIVE, error);
     if (alone <= 0)
         return alone;
-    TRY(empty_tmp(&cache, &out->folders, error));
+    CLEANUP(progress_end) struct progress progress;
+    progress_start(&progress, connection->store->listener, "removing");
+    TRY(empty_tmp(&cache, &progress, &out->folders, error));
     if (unused)
         TRY(discard_unused(&cache, connection->trail, &out->images, error));
     TRY(discard_layers(&cache, &out->bytes, error));
     TRY(remove_dangling(&cache, IMAGE_BLOBS, image_cache_has, error));
     TRY(remove_dangling(&cache, IMAGE_REFS, is_live_ref, error));
-    return empty_tmp(&cache, &(uint64_t){0}, error);
+    return empty_tmp(&cache, &progress, &(uint64_t){0}, error);
 }

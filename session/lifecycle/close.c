@@ -167,6 +167,13 @@ static int recall_report_dir(struct call *call, const json_t *closing, char **ou
     return 0;
 }
 
+static int remove_files(const struct call *call, struct tt_error *error)
+{
+    CLEANUP(progress_end) struct progress progress;
+    progress_start(&progress, call->listener, "removing");
+    return remove_tree_counting(AT_FDCWD, call->session->folder, &progress, error);
+}
+
 static int finish(struct call *call, const char *given_dir, tt_value **out, struct tt_error *error)
 {
     const struct tt_session *session = call->session;
@@ -182,7 +189,7 @@ static int finish(struct call *call, const char *given_dir, tt_value **out, stru
     /* The reports say whether the folders are gone, so they are written either way. */
     branch_cache_forget(session->store->branch_cache, call->chain);
     struct tt_error leftover;
-    int removed = remove_tree(AT_FDCWD, session->folder, &leftover);
+    int removed = remove_files(call, &leftover);
     TRY(reports_write(call, closing, head.hash.text, report_dir, error));
     database_checkpoint(call->trail);
     if (removed < 0)

@@ -98,10 +98,10 @@ static int mark(void *context, json_t *row, struct tt_error *error)
     return code < 0 ? error_prefix(error, code, "session '%s'", json_get_text(row, "session")) : 0;
 }
 
-/* Removes what is in one of the store's folders, but for the names in `keep`. Whoever makes such an entry
- * holds the archive until the trail knows of it. */
-static int remove_orphans(const struct tt_store *store, const char *folder, const json_t *keep,
-                          json_int_t *count, struct tt_error *error)
+/* Adds the paths of what is in one of the store's folders, but for the names in `keep`. Whoever makes such an
+ * entry holds the archive until the trail knows of it. */
+static int find_orphans(const struct tt_store *store, const char *folder, const json_t *keep,
+                        struct strlist *out, struct tt_error *error)
 {
     AUTO_FREE char *path = path_join(store->path, folder);
     TRY(allocated(path, error));
@@ -109,22 +109,32 @@ static int remove_orphans(const struct tt_store *store, const char *folder, cons
     AUTO_CLOSE int fd = fs_open_folder(AT_FDCWD, path);
     if (fd < 0 || fs_list(fd, &names) < 0)
         return errno == ENOENT ? 0 : error_errno(error, "cannot list %s", path);
-    for (size_t i = 0; i < names.count; i++) {
-        if (json_has(keep, names.items[i]))
-            continue;
-        int code = remove_tree(fd, names.items[i], error);
-        if (code < 0)
-            return error_prefix(error, code, "%s", path);
+    STRLIST_EACH(name, &names)
+        if (!json_has(keep, name))
+            strlist_take(out, path_join(path, name));
+    return strlist_check(out, error);
+}
+
+static int remove_orphans(const struct tt_store *store, const struct strlist *paths, json_int_t *count,
+                          struct tt_error *error)
+{
+    CLEANUP(progress_end) struct progress progress;
+    progress_start(&progress, store->listener, "removing");
+    STRLIST_EACH(path, paths) {
+        TRY(remove_tree_counting(AT_FDCWD, path, &progress, error));
         ++*count;
     }
     return 0;
 }
 
-static int collect(struct connection *connection, struct collected *collected, json_int_t *folders,
-                   struct tt_error *error)
+/* Keeps every other call out of the store meanwhile. So it leaves the folders that can be large, whose names
+ * are never used again, in `orphans`. */
+static int sweep(struct connection *connection, struct collected *collected, json_int_t *folders,
+                 struct strlist *orphans, struct tt_error *error)
 {
+    const struct tt_store *store = connection->store;
     CLEANUP(collection_free_p) struct collection *collection = NULL;
-    TRY(collection_start(connection->archive, &collection, error));
+    TRY(collection_start(connection->archive, store->listener, &collection, error));
     /* The wait may have been long, and a newer version's events can refer to objects in ways unknown here. */
     TRY(database_refuse_upgraded(connection->trail, error));
     TRY(audit_check_listing(connection->trail, error));
@@ -133,13 +143,30 @@ static int collect(struct connection *connection, struct collected *collected, j
     AUTO_JSON json_t *open_ids = json_object();
     TRY(audit_each_session(connection->trail, mark, &(struct census){connection, collection, ids, open_ids},
                            error));
-    TRY(remove_orphans(connection->store, "sessions", open_ids, folders, error));
-    TRY(remove_orphans(connection->store, SECRETS_FOLDER, ids, folders, error));
-    TRY(remove_orphans(connection->store, "tmp", NULL, folders, error));
+    AUTO_STRLIST struct strlist secrets = {0};
+    TRY(find_orphans(store, SECRETS_FOLDER, ids, &secrets, error));
+    TRY(remove_orphans(store, &secrets, folders, error));
+    TRY(find_orphans(store, "sessions", open_ids, orphans, error));
+    TRY(find_orphans(store, "tmp", NULL, orphans, error));
     int code = collection_sweep(collection, collected, error);
     if (code == TT_DAMAGED)
         error_append(error, "; see 'verify', and repair or delete the sessions that it names");
     return code;
+}
+
+static int collect(struct connection *connection, struct collected *collected, json_int_t *folders,
+                   struct tt_error *error)
+{
+    AUTO_STRLIST struct strlist orphans = {0};
+    int code = sweep(connection, collected, folders, &orphans, error);
+    if (orphans.failed)
+        return code;
+    TRY(remove_orphans(connection->store, &orphans, folders, error));
+    /* If the disk was too full to rewrite a pack, there may be room now. */
+    if (code != TT_SYSTEM || orphans.count == 0)
+        return code;
+    strlist_free(&orphans);
+    return sweep(connection, collected, folders, &orphans, error);
 }
 
 int tt_store_gc_with(tt_store *store, const tt_gc_options *options, tt_value **out, tt_error *error)

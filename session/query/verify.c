@@ -25,6 +25,7 @@ struct verification {
     json_int_t sessions;
     json_int_t events;
     json_int_t objects;
+    struct progress *progress;
     /* Of the session in hand: */
     const char *session;
     struct walk *walk;
@@ -152,7 +153,8 @@ static int check_session(struct verification *verification, const json_t *sessio
     /* Sessions share a walk, so that what they share is read once. After damage it starts afresh, so that
      * each session that needs a damaged object is named. */
     if (!verification->walk)
-        TRY(walk_new(connection->archive, (struct walk_options){0}, &verification->walk, error));
+        TRY(walk_new(connection->archive, (struct walk_options){.progress = verification->progress},
+                     &verification->walk, error));
     TRY(note_withheld(verification, chain, error));
     uint64_t before = walk_object_count(verification->walk);
     verification->archive_problems = 0;
@@ -200,10 +202,14 @@ static int check_store(struct tt_store *store, const char *session, struct verif
     TRY(store_connect(store, &connection, error));
     CLEANUP(archive_release) struct archive_hold hold = {0};
     TRY(archive_hold(connection->archive, &hold, error));
+    CLEANUP(progress_end) struct progress progress;
+    progress_start(&progress, store->listener, "verifying");
     verification->connection = connection;
+    verification->progress = &progress;
     struct check_listener listener = {add_problem, check_unless_deleted, verification};
     int code = audit_check(connection->trail, session, &listener, error);
     walk_free(TAKE(verification->walk));
+    verification->progress = NULL;
     if (code == 0 && session && verification->sessions == 0 && json_array_size(verification->problems) == 0)
         return error_set(error, TT_NOT_FOUND, "no session is named '%s'; it has been deleted", session);
     return code;

@@ -4,8 +4,8 @@
 #include <pthread.h>
 
 #include "archive/archive.h"
-#include "archive/progress.h"
 #include "base/database.h"
+#include "base/progress.h"
 
 /* What one call needs of the store. */
 struct connection {

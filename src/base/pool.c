@@ -19,7 +19,7 @@ struct pool {
     struct pool_task *waiting;
     size_t unfinished;
     size_t idle;
-    int64_t started_ns;
+    int64_t alone_until_ns;
     pthread_t threads[THREADS_MAX];
     size_t thread_count;
     size_t threads_wanted;
@@ -54,7 +54,7 @@ static void *run_thread(void *context)
 static void recruit(struct pool *pool)
 {
     if (!pool->waiting || pool->idle > 0 || pool->thread_count == pool->threads_wanted ||
-        clock_monotonic_ns() - pool->started_ns < ALONE_NS)
+        clock_monotonic_ns() < pool->alone_until_ns)
         return;
     if (thread_start(&pool->threads[pool->thread_count], run_thread, pool, NULL) == 0)
         pool->thread_count++;
@@ -107,14 +107,12 @@ bool pool_has_failed(struct pool *pool)
     return pool->code < 0;
 }
 
-int pool_run(struct pool_task *first, struct tt_error *error)
+int pool_run_on(int threads, int64_t alone_ns, struct pool_task *first, struct tt_error *error)
 {
-    cpu_set_t cores;
-    int core_count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
     struct pool pool = {.mutex = PTHREAD_MUTEX_INITIALIZER,
                         .changed = PTHREAD_COND_INITIALIZER,
-                        .started_ns = clock_monotonic_ns(),
-                        .threads_wanted = (size_t)LESSER(core_count - 1, THREADS_MAX),
+                        .alone_until_ns = clock_monotonic_ns() + alone_ns,
+                        .threads_wanted = (size_t)LESSER(threads - 1, THREADS_MAX),
                         .error = error,
                         .cancel = cancel_current()};
     pool_add(&pool, first);
@@ -122,4 +120,11 @@ int pool_run(struct pool_task *first, struct tt_error *error)
     for (size_t i = 0; i < pool.thread_count; i++)
         pthread_join(pool.threads[i], NULL);
     return pool.code;
+}
+
+int pool_run(struct pool_task *first, struct tt_error *error)
+{
+    cpu_set_t cores;
+    int core_count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return pool_run_on(core_count, ALONE_NS, first, error);
 }

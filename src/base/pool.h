@@ -17,6 +17,8 @@ struct pool_task {
 
 /* Returns when no task is left, with the first failure. The calling thread works too. */
 int pool_run(struct pool_task *first, struct tt_error *error);
+/* The same on up to so many threads, whatever the cores. The caller works alone for the first `alone_ns`. */
+int pool_run_on(int threads, int64_t alone_ns, struct pool_task *first, struct tt_error *error);
 /* The newest task runs first, which makes a walk of a tree depth-first and keeps few folders open. */
 void pool_add(struct pool *pool, struct pool_task *task);
 bool pool_has_failed(struct pool *pool);

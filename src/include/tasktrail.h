@@ -123,8 +123,8 @@ tt_cancel *tt_cancel_bind(tt_cancel *cancel);
 
 typedef struct tt_store tt_store;
 
-/* Reports a long capture, copy or pull, about ten times a second. `activity` is a word such as "capturing"
- * or "downloading"; it is NULL in a last call, which is made only if there were others. */
+/* Reports a long capture, copy, pull, check or removal, about ten times a second. `activity` is a word such
+ * as "capturing" or "downloading"; it is NULL in a last call, which is made only if there were others. */
 typedef void (*tt_progress_fn)(void *context, const char *activity, uint64_t files, uint64_t bytes);
 
 typedef struct tt_store_options {

@@ -179,7 +179,13 @@ static void two_writers_never_share_a_pack(void **state)
     OK(archive_put(f->archive, "mine", 4, &id, &f->error));
     put_text(&other, "both");
     put_text(&other, "theirs");
+    struct object first;
+    struct object later;
+    assert_int_equal(archive_find(other.archive, digest_of("both", 4), &first, NULL), 1);
     OK(archive_commit(f->archive, &f->error));
+    /* A walk knows an object by its place. */
+    assert_int_equal(archive_find(other.archive, first.id, &later, NULL), 1);
+    assert_int_equal(later.location.pack, first.location.pack);
     AUTO_STRLIST struct strlist names = {0};
     list_packs(&names);
     assert_int_equal(names.count, 2);

@@ -189,8 +189,11 @@ static void a_walk_gives_all_that_a_copy_needs(void **state)
         OK(walk_snapshot(walk, sample, &f->error));
         /* Two trees and their times, a text, a link's target, and a list with its two chunks. */
         assert_int_equal(walk_object_count(walk), 9);
-        assert_int_equal(walk_has(walk, digest_of("hello\n", 6), NULL), 1);
-        assert_int_equal(walk_has(walk, digest_of("other", 5), NULL), 0);
+        struct object object;
+        assert_int_equal(archive_find(f->archive, digest_of("hello\n", 6), &object, NULL), 1);
+        assert_int_equal(walk_has(walk, object, NULL), 1);
+        object.id = digest_of("other", 5);
+        assert_int_equal(walk_has(walk, object, NULL), 0);
     }
     AUTO_LISTING struct listing *listing = listing_of("work");
     copy_to(&other, sample, "copy", NULL);

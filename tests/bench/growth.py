@@ -9,13 +9,31 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from measure import MIB, Bench, Usage, format_seconds, in_turns, print_header, print_row, usage
+from measure import (
+    MIB,
+    Bench,
+    Usage,
+    format_seconds,
+    in_turns,
+    print_header,
+    print_row,
+    run,
+    usage,
+    wall_seconds,
+)
 from workload import SMALL_MEAN_BYTES, Session, Tree
 
 TREE_ROUNDS = 3
 PER_FILE_RATIO_MOST = 1.3
 TREE_PEAK_MOST = 150 * MIB
 STREAM_PEAK_MOST = 64 * MIB
+
+FLAT_FILES = 20_000
+FLAT_EDITS = 21
+FLAT_BYTES_MOST = 10 << 10
+FLAT_RATIO_MOST = 1.6
+SWEEP_PEAK_RATIO_MOST = 2
+CLOSE_RATIO_MOST = 1.2
 
 EARLY_COMMAND = 100
 COMMAND_ROUNDS = 101
@@ -55,6 +73,70 @@ def files(bench: Bench) -> list[str]:
     return missed
 
 
+def sweeps(bench: Bench) -> list[str]:
+    """verify and gc take linear time and flat memory, and close at most 1.2 times as long as rm -r"""
+    sizes = (bench.many_files // 10, bench.many_files)
+    used: dict[str, dict[int, list[Usage]]] = defaultdict(lambda: defaultdict(list))
+    with bench.scratch() as folder:
+        trees = [Tree(folder / f"tree{size}", size, SMALL_MEAN_BYTES) for size in sizes]
+        sessions = [Session(bench, folder / f"store{tree.files}").open(tree.root) for tree in trees]
+        for _ in range(TREE_ROUNDS):
+            for size, session in zip(sizes, sessions, strict=True):
+                for verb in ("verify", "gc"):
+                    used[verb][size].append(usage(bench.tasktrail(session.store, verb), folder))
+        run(sessions[-1].command("branch", "copy"))
+        os.sync()
+        closing = wall_seconds(sessions[-1].command("close"))
+        removing = wall_seconds(["rm", "-r", trees[-1].root])
+
+    print_header("work", *(f"CPU per file at {size:,}" for size in sizes), "ratio", "peak memory", "ratio")
+    missed = []
+    for verb, runs in used.items():
+        small, large = (statistics.median(run.cpu_seconds for run in runs[size]) / size for size in sizes)
+        least, peak = (max(run.peak_bytes for run in runs[size]) for size in sizes)
+        times = (f"{small * 1e6:.1f} µs", f"{large * 1e6:.1f} µs", f"{large / small:.2f}")
+        print_row(f"`{verb}`", *times, f"{peak / MIB:.0f} MiB", f"{peak / least:.2f}")
+        if large > PER_FILE_RATIO_MOST * small:
+            missed.append(f"{verb}: {large / small:.2f} times as long a file, not {PER_FILE_RATIO_MOST}")
+        if peak > SWEEP_PEAK_RATIO_MOST * least:
+            missed.append(f"{verb}: {peak / least:.2f} times the memory, not {SWEEP_PEAK_RATIO_MOST}")
+    print()
+    print_header(f"`close` with a branch of {bench.many_files:,} files", "`rm -r`", "ratio")
+    print_row(format_seconds(closing), format_seconds(removing), f"{closing / removing:.2f}")
+    if closing > CLOSE_RATIO_MOST * removing:
+        missed.append(f"close: {closing / removing:.2f} times as long as rm -r, not {CLOSE_RATIO_MOST}")
+    return missed
+
+
+def flat_folder(bench: Bench) -> list[str]:
+    """an edit in a folder of 20,000 files adds under 10 KiB, and takes at most 1.6 times as long as none"""
+    with bench.scratch() as folder:
+        workspace = folder / "tree"
+        workspace.mkdir()
+        for number in range(FLAT_FILES):
+            (workspace / f"file{number}.txt").write_text(str(number))
+        session = Session(bench, folder / "store").open(workspace)
+        session.exec("true")
+        at_first = packed_bytes(session.store)
+        dice = random.Random(1)
+        unchanged, edited = in_turns(
+            lambda: session.exec("true"),
+            lambda: session.exec(f"echo x >> file{dice.randrange(FLAT_FILES)}.txt"),
+            rounds=FLAT_EDITS,
+        )
+        each_bytes = (packed_bytes(session.store) - at_first) / FLAT_EDITS
+
+    print_header("`exec` with no edit", "with one", "ratio", "archived per edit")
+    ratio = edited / unchanged
+    print_row(format_seconds(unchanged), format_seconds(edited), f"{ratio:.2f}", f"{each_bytes:,.0f} bytes")
+    missed = []
+    if ratio > FLAT_RATIO_MOST:
+        missed.append(f"an edit in a flat folder: {ratio:.2f} times as long, not {FLAT_RATIO_MOST}")
+    if each_bytes >= FLAT_BYTES_MOST:
+        missed.append(f"an edit in a flat folder adds {each_bytes:,.0f} bytes, not under {FLAT_BYTES_MOST:,}")
+    return missed
+
+
 def write_noise(path: Path, mib: int) -> None:
     """It does not compress, and no two of its chunks are alike."""
     noise = random.Random(1).randbytes(MIB - 8)
@@ -84,6 +166,10 @@ def large_bytes(bench: Bench) -> list[str]:
             if used.peak_bytes >= STREAM_PEAK_MOST:
                 missed.append(f"{work}: {used.peak_bytes / MIB:.0f} MiB, not under {STREAM_PEAK_MOST // MIB}")
     return missed
+
+
+def packed_bytes(store: Path) -> int:
+    return sum(pack.stat().st_size for pack in store.glob("archive/packs/*"))
 
 
 def stored_bytes(store: Path) -> int:

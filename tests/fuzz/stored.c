@@ -54,7 +54,7 @@ void fuzz_pack(struct span input)
     }
     AUTO_CLOSE int fd = fuzz_memory_file(span_of_buffer(&pack));
     struct pack_check check = {fd};
-    MUST(pack_scan(fd, 1, check_record, &check, &error));
+    MUST(pack_scan(fd, 1, check_record, NULL, &check, &error));
     codec_clear(&check.codec);
     CHECK(check.end == pack.size);
 }

@@ -297,8 +297,8 @@ void console_show_progress(void *context, const char *activity, uint64_t files, 
     buffer_add_text(&console->pending, "\r\033[K");
     if (activity) {
         char text[128];
-        (void)snprintf(text, sizeof text, "%s: %" PRIu64 " file%s, %s", activity, files,
-                       files == 1 ? "" : "s", units_format_size(bytes).text);
+        (void)snprintf(text, sizeof text, "%s: %" PRIu64 " file%s%s%s", activity, files,
+                       files == 1 ? "" : "s", bytes ? ", " : "", bytes ? units_format_size(bytes).text : "");
         console_print(console, STYLE_DIM, "%.*s", (int)console->columns - 1, text);
     }
     console->mid_line = false;
