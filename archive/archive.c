@@ -40,8 +40,9 @@ struct writer {
 struct archive {
     char *path;
     int dir_fd;
-    int lock_fd; /* byte 0 is gc's lock; the contents are the generation */
+    int lock_fd; /* byte 0 is gc's lock; the contents are `collections` */
     int holds;
+    uint64_t collections;
     uint64_t generation;
     const char *owner;
     bool verifying;
@@ -114,19 +115,29 @@ void archive_close(struct archive *archive)
     free(archive);
 }
 
+/* A stat cache can reach another store, beside its image. So the count of collections in the lock file is
+ * mixed with that file's identity, which no other archive has, not even a copy of this one. */
+static int read_generation(struct archive *archive, struct tt_error *error)
+{
+    unsigned char count[8] = {0};
+    struct statx status;
+    if (fs_read_at(archive->lock_fd, count, sizeof count, 0) < 0 ||
+        statx(archive->lock_fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME | STATX_MTIME, &status) < 0)
+        return error_errno(error, "cannot read %s/gc.lock", archive->path);
+    struct statx_timestamp made = status.stx_mask & STATX_BTIME ? status.stx_btime : status.stx_mtime;
+    archive->collections = bytes_get(count, sizeof count);
+    const uint64_t parts[] = {archive->collections, status.stx_ino, (uint64_t)made.tv_sec, made.tv_nsec};
+    archive->generation = bytes_get(digest_of(parts, sizeof parts).bytes, sizeof archive->generation);
+    return 0;
+}
+
 static int hold_in_mode(struct archive *archive, enum lock_mode mode, struct archive_hold *out,
                         struct tt_error *error)
 {
     if (archive->holds == 0)
         TRY(lock_wait(archive->lock_fd, 0, mode, NULL, error));
     out->archive = archive;
-    if (archive->holds++ > 0)
-        return 0;
-    unsigned char stamp[8] = {0};
-    if (fs_read_at(archive->lock_fd, stamp, sizeof stamp, 0) < 0)
-        return error_errno(error, "cannot read %s/gc.lock", archive->path);
-    archive->generation = bytes_get(stamp, sizeof stamp);
-    return 0;
+    return archive->holds++ > 0 ? 0 : read_generation(archive, error);
 }
 
 int archive_hold(struct archive *archive, struct archive_hold *out, struct tt_error *error)
@@ -158,10 +169,10 @@ uint64_t archive_generation(const struct archive *archive)
 int archive_next_generation(struct archive *archive, struct tt_error *error)
 {
     unsigned char stamp[8];
-    bytes_put(stamp, ++archive->generation, sizeof stamp);
+    bytes_put(stamp, archive->collections + 1, sizeof stamp);
     if (fs_write_at(archive->lock_fd, stamp, sizeof stamp, 0) < 0 || fdatasync(archive->lock_fd) < 0)
         return error_errno(error, "cannot write %s/gc.lock", archive->path);
-    return 0;
+    return read_generation(archive, error);
 }
 
 const char *archive_path(const struct archive *archive)

@@ -22,7 +22,8 @@ struct archive_hold {
 int archive_hold(struct archive *archive, struct archive_hold *out, struct tt_error *error);
 void archive_release(struct archive_hold *hold);
 
-/* Changes whenever objects are removed: what was known to exist under another generation may be gone. */
+/* Differs between archives, and changes whenever objects are removed: what was known to exist under another
+ * generation may be absent. */
 uint64_t archive_generation(const struct archive *archive);
 
 /* Stores an object unless it is there. The empty one always is. */

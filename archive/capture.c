@@ -4,6 +4,7 @@
 
 #include "archive/hard_links.h"
 #include "archive/mappings.h"
+#include "archive/sparse.h"
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/glob.h"
@@ -343,6 +344,11 @@ static int list_folder(struct place *place, const struct stat *status, struct tt
 {
     struct capture *capture = place->capture;
     struct scan_folder *folder = place->folder;
+    /* A collapsed folder that is distrusted or cannot be loaded is read like a new one. */
+    if (folder->stale || !sparse_expand(folder, capture->options->sparse_cache)) {
+        folder->collapsed_at = 0;
+        folder->stale = true;
+    }
     if (!stamp_matches(folder->stamp, status)) {
         AUTO_STRLIST struct strlist names = {0};
         if (fs_list(place->fd, &names) < 0) {

@@ -10,6 +10,7 @@ struct capture_options {
     /* Also read what its owner has made unreadable, by changing its mode for a moment. */
     bool unlock;
     const struct aliases *aliases; /* may be NULL */
+    const char *sparse_cache;      /* what the scan's collapsed folders are in; may be NULL */
     /* If the folder is an overlay whose lower directory never changes, the path of its upper one. A subfolder
      * that is not there has never been touched, so what the scan knows of it stands. */
     const char *upper;

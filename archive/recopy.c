@@ -5,6 +5,7 @@
 #include <sys/xattr.h>
 
 #include "archive/mappings.h"
+#include "archive/sparse.h"
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/remove.h"
@@ -13,6 +14,7 @@
 struct recopy {
     struct archive *archive;
     bool is_untouched;
+    const char *sparse_cache;
 };
 
 /* Entries are in the order of their names, so `next` only moves on. */
@@ -115,6 +117,8 @@ static int recopy_folder(struct recopy recopy, int dir_fd, struct scan_entry *kn
     AUTO_CLOSE int fd = open_plain_folder(dir_fd, entry->name, &status, error);
     TRY(fd);
     TRY(scan_folder_from_tree(recopy.archive, entry_snapshot(entry), depth, &item->folder, error));
+    /* If it stays collapsed, nothing in it is known, and all is rewritten. */
+    (void)sparse_expand(known ? known->folder : NULL, recopy.sparse_cache);
     TRY(recopy_entries(recopy, fd, known ? known->folder : NULL, item->folder, depth, error));
 
     const struct timespec times[2] = {{.tv_nsec = UTIME_NOW}, clock_to_timespec(entry->mtime_ns)};
@@ -175,7 +179,7 @@ int recopy_tree(struct archive *archive, struct snapshot snapshot, int root_fd, 
 }
 
 int recopy_untouched_tree(struct archive *archive, struct snapshot snapshot, int root_fd, struct scan *scan,
-                          struct tt_error *error)
+                          const char *sparse_cache, struct tt_error *error)
 {
-    return recopy_with((struct recopy){archive, true}, snapshot, root_fd, scan, error);
+    return recopy_with((struct recopy){archive, true, sparse_cache}, snapshot, root_fd, scan, error);
 }

@@ -9,6 +9,7 @@
 int recopy_tree(struct archive *archive, struct snapshot snapshot, int root_fd, struct scan *scan,
                 struct tt_error *error);
 
-/* The same, for a folder that is known to be as `scan` has it. Subfolders that are right are not entered. */
+/* The same, for a folder that is known to be as `scan` has it. Subfolders that are right are not entered,
+ * and others that are collapsed are loaded from `sparse_cache`. */
 int recopy_untouched_tree(struct archive *archive, struct snapshot snapshot, int root_fd, struct scan *scan,
-                          struct tt_error *error);
+                          const char *sparse_cache, struct tt_error *error);

@@ -263,6 +263,8 @@ static int apply_pair(struct restore *restore, struct pair pair, struct tt_error
 
 static int apply_folder(struct restore *restore, struct pair pair, struct tt_error *error)
 {
+    if (type_now(pair) == ENTRY_FOLDER && pair.now->folder->collapsed_at)
+        return changed_meanwhile(restore, error);
     CLEANUP(opened_finish) struct opened opened = {.fd = -1};
     if (open_for_writing(pair.dir_fd, name_of(pair), &opened) < 0)
         return fail(restore, "open", error);

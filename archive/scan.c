@@ -10,8 +10,10 @@ struct saved_header {
     uint64_t generation;
 };
 
+#define COLLAPSED_BIT (UINT64_C(1) << 63)
+
 struct saved_folder {
-    uint64_t count;
+    uint64_t count; /* or COLLAPSED_BIT, with its offset */
     struct stamp stamp;
     struct snapshot snapshot;
 };
@@ -187,11 +189,16 @@ static bool read_into(struct reader *reader, void *out, size_t size)
 static bool load_folder(struct reader *reader, int depth, struct scan_folder **out)
 {
     struct saved_folder saved;
-    if (depth > TREE_DEPTH_MAX || !read_into(reader, &saved, sizeof saved) || saved.count > reader->left)
+    if (depth > TREE_DEPTH_MAX || !read_into(reader, &saved, sizeof saved))
+        return false;
+    uint64_t collapsed_at = saved.count > COLLAPSED_BIT && depth > 0 ? saved.count - COLLAPSED_BIT : 0;
+    saved.count = collapsed_at ? 0 : saved.count;
+    if (saved.count > reader->left)
         return false;
     struct scan_folder *folder = *out = calloc(1, sizeof *folder);
     if (!folder || !(folder->entries = reallocarray(NULL, saved.count + 1, sizeof *folder->entries)))
         return false;
+    folder->collapsed_at = collapsed_at;
     folder->stamp = saved.stamp;
     folder->snapshot = saved.snapshot;
 
@@ -223,14 +230,19 @@ static bool load(struct scan *scan, const char *path)
 {
     struct stat status;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &status) < 0 || status.st_size < DIGEST_SIZE)
+    if (fd < 0 || fstat(fd, &status) < 0)
         return false;
     size_t size = (size_t)status.st_size;
     char *bytes = buffer_extend(&scan->file, size);
-    if (!bytes || fs_read_full(fd, bytes, size) != status.st_size)
-        return false;
+    return bytes && fs_read_full(fd, bytes, size) == status.st_size && scan_decode(scan);
+}
 
-    struct reader reader = {bytes, size - DIGEST_SIZE};
+bool scan_decode(struct scan *scan)
+{
+    if (scan->file.size < DIGEST_SIZE)
+        return false;
+    const char *bytes = scan->file.data;
+    struct reader reader = {bytes, scan->file.size - DIGEST_SIZE};
     struct saved_header header;
     if (memcmp(digest_of(bytes, reader.left).bytes, bytes + reader.left, DIGEST_SIZE) != 0 ||
         !read_into(&reader, &header, sizeof header) || memcmp(header.tag, tag, sizeof tag) != 0)
@@ -248,7 +260,8 @@ void scan_load(struct scan *scan, const char *path)
 
 static void save_folder(struct buffer *out, const struct scan_folder *folder)
 {
-    struct saved_folder saved = {folder->count, folder->stamp, folder->snapshot};
+    uint64_t count = folder->collapsed_at ? COLLAPSED_BIT | folder->collapsed_at : folder->count;
+    struct saved_folder saved = {count, folder->stamp, folder->snapshot};
     buffer_add(out, &saved, sizeof saved);
     for (size_t i = 0; i < folder->count; i++) {
         const struct scan_entry *from = &folder->entries[i];
@@ -263,17 +276,22 @@ static void save_folder(struct buffer *out, const struct scan_folder *folder)
     }
 }
 
+void scan_encode(const struct scan *scan, struct buffer *out)
+{
+    struct saved_header header = {.generation = scan->generation};
+    memcpy(header.tag, tag, sizeof tag);
+    buffer_add(out, &header, sizeof header);
+    save_folder(out, scan->root);
+    struct digest checksum = digest_of(out->data, out->size);
+    buffer_add(out, &checksum, sizeof checksum);
+}
+
 void scan_save(struct scan *scan, const char *path)
 {
     if (!scan->root || !scan->unsaved)
         return;
     AUTO_BUFFER struct buffer bytes = {0};
-    struct saved_header header = {.generation = scan->generation};
-    memcpy(header.tag, tag, sizeof tag);
-    buffer_add(&bytes, &header, sizeof header);
-    save_folder(&bytes, scan->root);
-    struct digest checksum = digest_of(bytes.data, bytes.size);
-    buffer_add(&bytes, &checksum, sizeof checksum);
+    scan_encode(scan, &bytes);
 
     /* In place, since the checksum exposes a torn write; replacing the file would make ext4 flush it. */
     AUTO_CLOSE int fd = bytes.failed ? -1 : open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);

@@ -47,8 +47,9 @@ struct scan_entry {
 struct scan_folder {
     struct scan_entry *entries; /* sorted by name */
     size_t count;
-    char *names;        /* owned; NULL if the names are in the scan's `file` */
-    struct stamp stamp; /* vouches for the list of names */
+    uint64_t collapsed_at; /* unless 0, its entries are not loaded, but at this offset: see sparse.h */
+    char *names;           /* owned; NULL if the names are in the scan's `file` */
+    struct stamp stamp;    /* vouches for the list of names */
     struct snapshot snapshot;
     atomic_bool stale; /* `snapshot` no longer describes `entries` */
 };
@@ -73,6 +74,10 @@ int scan_folder_from_tree(struct archive *archive, struct snapshot snapshot, int
 /* Once it is written, and before anyone else can touch it: keeps the stamps that can be trusted.
  * `shows_writes` is from mappings_show_in_folder. */
 void scan_settle(struct scan *scan, uint64_t generation, bool shows_writes);
+
+/* To the bytes of a stat cache, in an empty buffer; and from those in the scan's `file`. */
+void scan_encode(const struct scan *scan, struct buffer *out);
+bool scan_decode(struct scan *scan);
 
 /* A file that is absent, torn or of another version gives an empty scan, which only costs time. */
 void scan_load(struct scan *scan, const char *path);

@@ -1,6 +1,7 @@
 #include "session/branch/capture.h"
 
 #include "archive/capture.h"
+#include "archive/sparse.h"
 #include "base/path.h"
 #include "mounts/guest/pod_protocol.h"
 #include "session/branch/branch.h"
@@ -28,8 +29,8 @@ int branch_capture(struct branch *branch, bool unlock, struct snapshot *out, str
     TRY(strlist_check(&exclude, error));
     CLEANUP(aliases_free) struct aliases aliases = {0};
     TRY(aliases_load(&aliases, branch->paths.aliases, error));
-    struct capture_options options = {strlist_items(&exclude), branch->call->listener, unlock, &aliases,
-                                      upper};
+    struct capture_options options = {
+        strlist_items(&exclude), branch->call->listener, unlock, &aliases, session->lower_cache, upper};
     struct snapshot tree;
     int code = capture_tree(branch->call->archive, fd, &options, &branch->scan, &tree, error);
     if (code == 0 && upper && lower_holds(branch->call->session, tree))
@@ -42,6 +43,13 @@ int branch_capture(struct branch *branch, bool unlock, struct snapshot *out, str
         return error_prefix(error, code, "cannot capture %s", branch->paths.work);
     *out = tree;
     return 0;
+}
+
+int branch_capture_whole(struct branch *branch, struct snapshot *out, struct tt_error *error)
+{
+    TRY(branch_capture(branch, false, out, error));
+    bool is_whole = sparse_expand_all(branch->scan.root, branch->call->session->lower_cache);
+    return is_whole ? 0 : branch_capture(branch, false, out, error);
 }
 
 int branch_check_target(struct branch *branch, struct snapshot target, struct tt_error *error)

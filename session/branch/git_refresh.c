@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "archive/graft.h"
+#include "archive/sparse.h"
 #include "base/beneath.h"
 #include "base/cancel.h"
 #include "base/clock.h"
@@ -60,14 +61,16 @@ static void rewrite_free(struct rewrite *rewrite)
     buffer_free(&rewrite->fresh);
 }
 
-/* NULL unless the scan has a file or a link there. */
-static const struct scan_entry *find_leaf(const struct scan_folder *folder, const char *path)
+/* NULL unless the branch's scan has a file or a link there. */
+static const struct scan_entry *find_leaf(const struct branch *branch, const char *path)
 {
+    struct scan_folder *folder = branch->scan.root;
     for (const char *slash; (slash = strchr(path, '/')); path = slash + 1) {
         char name[NAME_MAX + 1] = "";
         memcpy(name, path, LESSER((size_t)(slash - path), NAME_MAX));
         const struct scan_entry *item = slash - path > NAME_MAX ? NULL : scan_find(folder, name);
         folder = item ? item->folder : NULL;
+        (void)sparse_expand(folder, branch->call->session->lower_cache);
     }
     const struct scan_entry *item = scan_find(folder, path);
     return item && (item->entry.type == ENTRY_FILE || item->entry.type == ENTRY_LINK) ? item : NULL;
@@ -84,7 +87,7 @@ static bool was_clean_on_main(const struct rewrite *rewrite, const char *path, s
     if (!refresh->has_main_scan)
         scan_load(&refresh->main.scan, refresh->main.paths.cache);
     refresh->has_main_scan = true;
-    const struct scan_entry *item = find_leaf(refresh->main.scan.root, path);
+    const struct scan_entry *item = find_leaf(&refresh->main, path);
     return item && content_equal(item->entry.content, content) && item->stamp.ctime_ns == old.ctime_ns &&
            (uint32_t)item->stamp.inode == old.inode && item->entry.mtime_ns == old.mtime_ns &&
            (uint32_t)content.size == old.size;
@@ -151,7 +154,7 @@ static int refresh_entry(void *context, const struct git_index_item *listed, str
     TRY(allocated(path, error));
     char *entry = rewrite->bytes.data + listed->offset;
     rewrite->hash = listed->hash;
-    const struct scan_entry *item = find_leaf(rewrite->refresh->copy->scan.root, path);
+    const struct scan_entry *item = find_leaf(rewrite->refresh->copy, path);
     struct index_stat now;
     if (item && has_listed_contents(rewrite, entry, path, item->entry.content) &&
         stat_file(rewrite->refresh, path, item, &now))
@@ -219,7 +222,7 @@ static int write_index(struct rewrite *rewrite, const char *path, const struct s
 static int refresh_index(struct refresh *refresh, const char *checkout, const char *path,
                          struct tt_error *error)
 {
-    const struct scan_entry *index = find_leaf(refresh->copy->scan.root, path);
+    const struct scan_entry *index = find_leaf(refresh->copy, path);
     if (!index || index->entry.type != ENTRY_FILE || index->entry.content.size > GIT_INDEX_MAX_BYTES ||
         refresh->done.count == ALIASES_MAX || strlist_contains(&refresh->done, path))
         return 0;

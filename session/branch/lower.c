@@ -4,10 +4,12 @@
 
 #include "archive/copy.h"
 #include "archive/recopy.h"
+#include "archive/sparse.h"
 #include "base/fs.h"
 #include "base/lock.h"
 #include "base/path.h"
 #include "base/remove.h"
+#include "base/text.h"
 #include "session/branch/git_refresh.h"
 #include "session/branch/upper.h"
 #include "session/common/record.h"
@@ -44,15 +46,18 @@ static void forget_links(struct scan_folder *folder)
     }
 }
 
+void lower_save_scan(struct scan *scan, const char *path)
+{
+    scan->root->stamp = (struct stamp){0};
+    forget_links(scan->root);
+    sparse_save(scan, STRINGS(".git", "HEAD"), path);
+}
+
 void lower_load_scan(const struct call *call, struct scan *out)
 {
-    scan_load(out, call->session->lower_cache);
-    if (!out->root)
-        return;
-    out->root->stamp = (struct stamp){0};
-    forget_links(out->root);
+    sparse_load(out, call->session->lower_cache);
     /* No gc takes the objects of an open session's `base`. */
-    if (lower_holds(call->session, out->root->snapshot))
+    if (out->root && lower_holds(call->session, out->root->snapshot))
         out->generation = archive_generation(call->archive);
 }
 
@@ -64,8 +69,8 @@ static int write_out(struct branch *draft, struct snapshot base, const char *twi
     AUTO_CLOSE int fd = branch_open_root(draft, error);
     TRY(fd);
     TRY(copy_tree_like(draft->call->archive, base, fd, twin, draft->call->listener, &draft->scan, error));
-    scan_save(&draft->scan, draft->paths.cache);
     git_refresh_indexes(draft);
+    lower_save_scan(&draft->scan, draft->paths.cache);
     return syncfs(fd) < 0 ? error_errno(error, "cannot write %s", draft->paths.work) : 0;
 }
 
@@ -125,7 +130,7 @@ int lower_fill_branch(struct branch *branch, struct snapshot tree, const char *t
     AUTO_CLOSE int fd = branch_open_root(branch, error);
     TRY(fd);
     lower_load_scan(call, &branch->scan);
-    TRY(recopy_untouched_tree(call->archive, files, fd, &branch->scan, error));
+    TRY(recopy_untouched_tree(call->archive, files, fd, &branch->scan, call->session->lower_cache, error));
     git_refresh_indexes(branch);
     return 0;
 }

@@ -11,8 +11,10 @@ int lower_probe(const char *folder, struct tt_error *error);
 /* Whether these are the files of the lower directory, with their times. */
 bool lower_holds(const struct tt_session *session, struct snapshot files);
 
+/* Saves a scan as the stat cache of a lower directory, and frees it. */
+void lower_save_scan(struct scan *scan, const char *path);
 /* Gives the stat cache of the lower directory, which suits any layered branch at any time. It may be empty.
- */
+ * Its folders are collapsed (see archive/sparse.h), except those that lead to a git repository. */
 void lower_load_scan(const struct call *call, struct scan *out);
 
 /* Creates a layered candidate or trial with that tree. See copy_tree_like for `twin`. Needs the archive held.

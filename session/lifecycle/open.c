@@ -72,11 +72,16 @@ struct opening {
     char *workspace;
     struct scan scan; /* of a workspace that was just filled */
     bool is_layered_on_image;
-    char *unfinished; /* its folder, until it is committed */
+    struct snapshot image_files;   /* if so */
+    char *unfinished;              /* its folder, until it is committed */
+    struct connection *connection; /* if one was needed to fill the workspace; the call takes it over */
+    struct archive_hold hold;
 };
 
 static void opening_free(struct opening *opening)
 {
+    archive_release(&opening->hold);
+    store_disconnect_p(&opening->connection);
     if (opening->unfinished)
         (void)remove_tree(AT_FDCWD, opening->unfinished, NULL);
     free(opening->unfinished);
@@ -155,7 +160,7 @@ static int commit_opening(struct call *call, struct tt_error *error)
     return transaction_commit(&transaction, error);
 }
 
-static int probe_sandbox(struct branch *main, struct tt_error *error)
+static int probe_sandbox(struct branch *main, bool was_probed, struct tt_error *error)
 {
     const struct tt_session *session = main->call->session;
     CLEANUP(limit_set_free) struct limit_set limits = {0};
@@ -164,10 +169,10 @@ static int probe_sandbox(struct branch *main, struct tt_error *error)
     TRY(limits_prepare(&session->policy, &limits, error));
     CLEANUP(branch_pod_leave) struct branch_pod pod = BRANCH_POD_INIT;
     TRY(branch_pod_enter(main, (struct pod_needs){0}, &pod, &plan, error));
-    return probe_plan(&plan, error);
+    return was_probed ? 0 : probe_plan(&plan, error);
 }
 
-static int start(struct call *call, struct scan *scan, struct tt_error *error)
+static int start(struct call *call, struct opening *opening, struct tt_error *error)
 {
     struct tt_session *session = call->session;
     CLEANUP(branch_leave) struct branch main = {call, strdup(MAIN_BRANCH)};
@@ -176,8 +181,8 @@ static int start(struct call *call, struct scan *scan, struct tt_error *error)
     /* Another session's command may be at work there. */
     TRY(call_wait_for(call, branch_lock_byte(&main), error));
     main.locked = true;
-    main.scan = *scan;
-    *scan = (struct scan){0};
+    main.scan = opening->scan;
+    opening->scan = (struct scan){0};
 
     /* The hold also keeps gc from taking the new folder for an orphan. */
     CLEANUP(archive_release) struct archive_hold hold = {0};
@@ -186,13 +191,19 @@ static int start(struct call *call, struct scan *scan, struct tt_error *error)
     /* A layered main is mounted once, for the probe and the capture. */
     AUTO_CLOSE int root_fd = branch_open_root(&main, error);
     TRY(root_fd);
-    TRY(probe_sandbox(&main, error));
+    struct digest probe_key;
+    TRY(open_image_probe_key(session->opening, &probe_key, error));
+    bool was_probed = opening->is_layered_on_image && open_image_was_probed(&opening->image, probe_key);
+    TRY(probe_sandbox(&main, was_probed, error));
 
     TRY(git_prepare(&main, error));
     TRY(json_set(session->opening, "policy", policy_to_json(&session->policy), error));
     struct snapshot base;
     TRY(branch_capture(&main, false, &base, error));
     TRY(record_set_snapshot(session->opening, base, error));
+    /* If the probe made mount points, `base` would differ without it. */
+    if (opening->is_layered_on_image && !was_probed && lower_holds(session, opening->image_files))
+        open_image_mark_probed(&opening->image, probe_key);
     if (main.paths.lower)
         main.scan.unsaved = false; /* the image has the same stat cache */
     TRY(record_set_skipped(session->opening, &main.scan, error));
@@ -213,9 +224,11 @@ static int open_prepared(struct opening *opening, const json_t *inherited, struc
     CLEANUP(tt_session_free_p) struct tt_session *session = NULL;
     TRY(session_new(opening->store, opening->name, event, &session, error));
     CLEANUP(call_end) struct call call = CALL_INIT;
+    call.connection = TAKE(opening->connection);
+    UNUSED CLEANUP(archive_release) struct archive_hold hold = {TAKE(opening->hold.archive)};
     TRY(call_begin(session, &call, error));
     TRY(audit_require_free_name(call.trail, opening->name, error));
-    int code = start(&call, &opening->scan, error);
+    int code = start(&call, opening, error);
     if (code < 0) {
         CLEANUP(branch_paths_free) struct branch_paths main = {0};
         if (branch_paths_make(session, MAIN_BRANCH, &main, NULL) == 0)
@@ -253,12 +266,11 @@ static int open_private(struct opening *opening, const struct snapshot *tree, co
     if (text_equal(opening->policy.workdir, "same") && !tree)
         return error_set(error, TT_INVALID,
                          OPTION("workdir") " same needs a folder of the host; give " OPTION("workspace"));
-    CLEANUP(store_disconnect_p) struct connection *connection = NULL;
-    TRY(store_connect(opening->store, &connection, error));
+    TRY(store_connect(opening->store, &opening->connection, error));
+    struct connection *connection = opening->connection;
     TRY(audit_require_free_name(connection->trail, opening->name, error));
     /* The hold also keeps gc from taking the new folder for an orphan. */
-    CLEANUP(archive_release) struct archive_hold hold = {0};
-    TRY(archive_hold(connection->archive, &hold, error));
+    TRY(archive_hold(connection->archive, &opening->hold, error));
     struct snapshot files = tree ? *tree : (struct snapshot){0};
     int is_whole =
         tree ? 0 : open_image_capture(connection, &opening->image, &opening->policy, &files, error);
@@ -266,6 +278,7 @@ static int open_private(struct opening *opening, const struct snapshot *tree, co
     if (!tree && !opening->policy.branches)
         opening->policy.branches = BRANCHES_LAYER;
     opening->is_layered_on_image = is_whole && keeps_image_files(&opening->policy);
+    opening->image_files = files;
     opening->workspace = path_join(opening->unfinished, "branches/" MAIN_BRANCH "/work");
     TRY(allocated(opening->workspace, error));
     TRY(fs_make_folders(AT_FDCWD, opening->workspace, 0755, error));

@@ -2,11 +2,13 @@
 
 #include "archive/capture.h"
 #include "archive/graft.h"
+#include "archive/sparse.h"
 #include "base/beneath.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "mounts/plan/targets.h"
+#include "session/branch/lower.h"
 #include "session/store/session.h"
 
 static int find_pinned(struct tt_store *store, struct policy *policy, const json_t *pinned, struct image *out,
@@ -74,13 +76,51 @@ int open_image_capture(struct connection *connection, const struct image *image,
                    ? tree_empty(connection->archive, out, error)
                    : error_errno(error, "cannot use the image's %s as the workspace", policy->workdir);
     CLEANUP(scan_free) struct scan scan = {0};
-    scan_load(&scan, cache);
-    struct capture_options options = {STRINGS("/" ROOT_LAYER_NAME), connection->store->listener};
+    sparse_load(&scan, cache);
+    struct capture_options options = {STRINGS("/" ROOT_LAYER_NAME), connection->store->listener,
+                                      .sparse_cache = cache};
     if (scan.root && scan.generation == archive_generation(connection->archive) &&
         !scan_has_omissions_from(&scan, OMITTED_EXCLUDED))
         *out = scan.root->snapshot;
     else
         TRY(capture_tree(connection->archive, fd, &options, &scan, out, error));
-    scan_save(&scan, cache);
-    return !scan_has_omissions_from(&scan, OMITTED_EXCLUDED);
+    bool is_whole = !scan_has_omissions_from(&scan, OMITTED_EXCLUDED);
+    if (scan.unsaved)
+        lower_save_scan(&scan, cache);
+    return is_whole;
+}
+
+int open_image_probe_key(const json_t *opening, struct digest *out, struct tt_error *error)
+{
+    AUTO_JSON json_t *policy = json_copy(json_object_get(opening, "policy"));
+    (void)json_object_del(policy, "label");
+    AUTO_JSON json_t *terms =
+        json_pack("[O O O O O I]", policy, json_object_get(opening, "env"),
+                  json_object_get(opening, "builder"), json_object_get(opening, "version"),
+                  json_object_get(json_object_get(opening, "clock"), "boot_id"), (json_int_t)geteuid());
+    AUTO_BUFFER struct buffer text = {0};
+    TRY(allocated(terms, error));
+    TRY(json_write(buffer_sink(&text), terms, 0, "", error));
+    *out = digest_of(text.data, text.size);
+    return 0;
+}
+
+static int open_probe_file(const struct image *image, int flags)
+{
+    AUTO_FREE char *path = path_join(image->folder, "probed");
+    return path ? open(path, flags | O_CLOEXEC, 0600) : -1;
+}
+
+bool open_image_was_probed(const struct image *image, struct digest key)
+{
+    struct digest saved;
+    AUTO_CLOSE int fd = open_probe_file(image, O_RDONLY);
+    return fd >= 0 && fs_read_full(fd, &saved, sizeof saved) == sizeof saved && digest_equal(key, saved);
+}
+
+void open_image_mark_probed(const struct image *image, struct digest key)
+{
+    AUTO_CLOSE int fd = open_probe_file(image, O_WRONLY | O_CREAT);
+    if (fd >= 0)
+        (void)fs_write_all(fd, &key, sizeof key);
 }

@@ -123,7 +123,7 @@ static int repeat_outside(struct replay *replay, const json_t *record, struct at
     struct branch *branch = &turn.branch;
     struct digest before = branch->latest.tree;
     struct snapshot target;
-    TRY(branch_capture(branch, false, &sides.onto, error));
+    TRY(branch_capture_whole(branch, &sides.onto, error));
     if (step_get_bool(record, STEP_UNLOCKED)) {
         TRY(step_record_unlocking(branch, error));
         return note_new_step(&turn, before, out, error);

@@ -32,7 +32,7 @@ static int prepare(struct branch *branch, const struct replacement *plan, struct
                    struct snapshot *target_out, struct tt_error *error)
 {
     struct snapshot first;
-    TRY(branch_capture(branch, false, &first, error));
+    TRY(branch_capture_whole(branch, &first, error));
     TRY(capture_locked(branch, &first, error));
     int chosen = plan->choose(plan, branch, first, target_out, error);
     /* The damage may be in the present tree, which storing all of it again repairs. */

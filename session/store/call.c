@@ -20,7 +20,8 @@ int call_begin(struct tt_session *session, struct call *call, struct tt_error *e
     call->session = session;
     call->chain = session->chain;
     call->listener = session->store->listener;
-    TRY(store_connect(session->store, &call->connection, error));
+    if (!call->connection)
+        TRY(store_connect(session->store, &call->connection, error));
     call->cancel_was_allowed = cancel_allow(false);
     call->trail = call->connection->trail;
     database_set_precondition(call->trail, (struct database_precondition){require_session, call});

@@ -20,7 +20,8 @@ struct call {
 #define CALL_INIT ((struct call){.lock_fd = -1})
 
 /* Declare the call CLEANUP(call_end). Once the session is deleted, whatever reads `trail` fails with
- * TT_NOT_FOUND. So objects are sure to exist if the archive is held before their ids are read. */
+ * TT_NOT_FOUND. So objects are sure to exist if the archive is held before their ids are read. The
+ * call uses its `connection` if it has been given one. */
 int call_begin(struct tt_session *session, struct call *call, struct tt_error *error);
 /* For a call that adds to the session: TT_CLOSED if it is closed or closing, and keeps it open meanwhile. */
 int call_begin_writing(struct tt_session *session, struct call *call, struct tt_error *error);

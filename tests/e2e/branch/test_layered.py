@@ -8,7 +8,7 @@ import pytest
 
 from driver import WITHOUT_BUBBLEWRAP, changed, needs
 from files import populate, snapshot
-from image_sessions import open_in_image
+from image_sessions import app_image, open_in_image, system_changed
 from images import make_image, root_of, system_layer
 from repositories import commit
 
@@ -72,8 +72,22 @@ def in_image(tt):
         session.json("close")
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_random_edits_are_recorded_as_in_a_copy(tt, layered, seed):
+def zero_second_half(path):
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+
+
+def zero_first_records(path):
+    """The root's record, which is the last, stays."""
+    data = path.read_bytes()
+    path.write_bytes(data[:8] + bytes(2000) + data[2008:])
+
+
+@pytest.mark.parametrize(
+    ("seed", "damage"),
+    [(0, None), (1, None), (2, None), (3, os.unlink), (4, zero_second_half), (5, zero_first_records)],
+)
+def test_random_edits_are_recorded_as_in_a_copy(tt, layered, seed, damage):
     dice = random.Random(seed)
     sessions = [tt.open(name="copied"), layered]
     branches = [session.branch("b0") for session in sessions]
@@ -81,6 +95,8 @@ def test_random_edits_are_recorded_as_in_a_copy(tt, layered, seed):
         text = "; ".join(random_edit(dice, 10 * turn + n) for n in range(3))
         copy, layer = (changed(branch.exec(text)) for branch in branches)
         assert copy == layer, text
+        if damage and turn == 1:
+            damage(next(tt.store.glob("sessions/*/lower/stat-cache")))
         if turn % 3 == 0:
             old = f"branch:{branches[0].prefix[-1]}"
             branches = [session.branch(f"b{turn}", "--from", old) for session in sessions]
@@ -243,6 +259,41 @@ def test_main_is_a_layer_on_the_working_directory_of_its_image(tt, in_image):
     assert [row["path"] for row in session.json("status")["branches"]] == [None, None]
     assert kib_used(tt.store / "sessions") < 2048
     assert snapshot(root / "app") == before
+
+
+def test_a_restore_needs_no_stat_cache_of_the_image(in_image):
+    session, root = in_image()
+    other = session.branch("other")
+    other.shell("rm -r b/b; echo 1 > c/c/f")
+    session.shell("echo 1 > a/a/f")
+    next(root.parent.glob("stat-cache-*")).unlink()
+    session.json("restore", "branch:other")
+    assert session.shell("cat a/a/f c/c/f c/c/g; ls b") == "aaf\n1\nccg\na\nc\n"
+
+
+def test_another_stores_stat_cache_of_an_image_is_not_believed(tt):
+    image = app_image(tt, files={"app/deep/er/file": "text\n"})
+    first = tt.place / "first"
+    tt.json("run", "--store", first, "--image", image.ref, "-c", "true")
+    tt.json("run", "--workspace", tt.workspace, "-c", "true")
+    (first / "images").rename(tt.store / "images")
+    session = open_in_image(tt, image)
+    try:
+        assert session.is_sound()
+        assert session.bytes("get", "deep/er/file", "--rev", "base") == b"text\n"
+    finally:
+        session.json("close")
+
+
+@pytest.mark.parametrize("target", [None, "/made/for/it"])
+def test_every_session_of_an_image_starts_alike(tt, target):
+    image = app_image(tt)
+    policy = ["--ro", f"{tt.workspace}:{target}"] if target else []
+    for name in ("first", "second"):
+        session = open_in_image(tt, image, *policy, name=name)
+        step = session.exec("true")
+        session.json("close")
+        assert (step["seq"], step["exit_code"], changed(step), system_changed(step)) == (1, 0, {}, {})
 
 
 def test_an_image_with_an_excluded_path_keeps_it_out_of_candidates(in_image):

@@ -25,7 +25,7 @@ def lend(lender: Client, ref: str, store: Path) -> None:
     source, staged = Path(node_store(), "images"), store.with_name("images")
     root = Path("roots", digest.partition(":")[2])
     (staged / "roots").mkdir(parents=True)
-    # The stores cannot share one folder: beside a root is a stat cache, which describes one archive.
+    # Stores that shared one folder would keep replacing each other's stat cache, which is beside the root.
     link = ["--link"] if source.stat().st_dev == staged.stat().st_dev else []
     argv = ["cp", "--archive", *link, str(source / root), str(staged / root)]
     if subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode == 0:
