@@ -17,6 +17,8 @@ enum {
     WRITE_BLOCK_BYTES = 1 << 20,
     PENDING_MAX = 1 << 16,
     READERS_MAX = 64,
+    JOINED_SLOTS = 4,
+    JOINED_MAX_BYTES = 8 << 20,
 };
 
 /* Put, but not yet in the index. */
@@ -35,6 +37,12 @@ struct writer {
     bool is_new;
     int sync_errno; /* sticks: after a failed sync the kernel drops the pages, and the next sync succeeds */
     struct buffer block;
+};
+
+/* A split object that was read or written in this hold. A step reads a changed folder several times. */
+struct joined {
+    struct digest id;
+    struct buffer bytes;
 };
 
 struct archive {
@@ -58,6 +66,8 @@ struct archive {
         int fd;
     } readers[READERS_MAX];
     size_t reader_count;
+    struct joined joined[JOINED_SLOTS];
+    size_t joined_count; /* ever: the oldest is replaced */
 };
 
 int archive_open(const char *path, struct archive **out, struct tt_error *error)
@@ -158,6 +168,8 @@ void archive_release(struct archive_hold *hold)
     drop_writer(archive);
     while (archive->reader_count > 0)
         close(archive->readers[--archive->reader_count].fd);
+    for (size_t i = 0; i < JOINED_SLOTS; i++)
+        buffer_free(&archive->joined[i].bytes);
     lock_release(archive->lock_fd, 0);
 }
 
@@ -456,6 +468,29 @@ static int read_object(struct archive *archive, struct object object, struct buf
     return split_decode((struct record_source){read_part, archive}, borrowed.codec, object.id, out, error);
 }
 
+static void keep_joined(struct archive *archive, struct digest id, const void *bytes, size_t size)
+{
+    if (size <= split_part_max(SPLIT_PART_BYTES) || size > JOINED_MAX_BYTES)
+        return;
+    HOLD(&archive->mutex);
+    struct joined *slot = &archive->joined[archive->joined_count++ % JOINED_SLOTS];
+    slot->id = id;
+    buffer_free(&slot->bytes);
+    buffer_add(&slot->bytes, bytes, size);
+}
+
+static bool recall_joined(struct archive *archive, struct digest id, struct buffer *out)
+{
+    HOLD(&archive->mutex);
+    for (const struct joined *slot = archive->joined; slot < archive->joined + JOINED_SLOTS; slot++) {
+        if (slot->bytes.size > 0 && digest_equal(slot->id, id)) {
+            buffer_add(out, slot->bytes.data, slot->bytes.size);
+            return true;
+        }
+    }
+    return false;
+}
+
 int archive_read(struct archive *archive, struct object object, struct buffer *out, struct tt_error *error)
 {
     if (digest_equal(object.id, digest_of("", 0)))
@@ -464,7 +499,14 @@ int archive_read(struct archive *archive, struct object object, struct buffer *o
         return error_set(error, TT_WITHHELD,
                          "its bytes were withheld from the bundle; import one that was exported "
                          "with " OPTION("with-secrets"));
-    return read_object(archive, object, out, error);
+    if (object.location.length != PACK_SPLIT_BYTES)
+        return read_object(archive, object, out, error);
+    if (recall_joined(archive, object.id, out))
+        return buffer_check(out, error);
+    size_t start = out->size;
+    TRY(read_object(archive, object, out, error));
+    keep_joined(archive, object.id, out->data + start, out->size - start);
+    return 0;
 }
 
 int archive_get(struct archive *archive, struct digest id, struct buffer *out, struct tt_error *error)
@@ -535,7 +577,8 @@ static int put_parts(struct archive *archive, const unsigned char *bytes, size_t
     return put(archive, list.data, list.size, SPLIT_LIST_PART_BYTES, list_out, error);
 }
 
-/* Parts come before the record that names them, so the index never lists an object without its parts. */
+/* Parts come before the record that names them, so the index never lists an object without its parts.
+ * Returns 1 unless it was there. */
 static int put(struct archive *archive, const void *bytes, size_t size, size_t part_bytes,
                struct digest *id_out, struct tt_error *error)
 {
@@ -553,17 +596,22 @@ static int put(struct archive *archive, const void *bytes, size_t size, size_t p
     TRY(is_split ? pack_encode_split(borrowed.codec, *id_out, split, error)
                  : pack_encode(borrowed.codec, *id_out, bytes, size, error));
     HOLD(&archive->mutex);
-    return append(archive, *id_out, &borrowed.codec->record, presence == UNREADABLE, error);
+    TRY(append(archive, *id_out, &borrowed.codec->record, presence == UNREADABLE, error));
+    return 1;
 }
 
 int archive_put(struct archive *archive, const void *bytes, size_t size, struct digest *id_out,
                 struct tt_error *error)
 {
-    return put(archive, bytes, size, 0, id_out, error);
+    int stored = put(archive, bytes, size, 0, id_out, error);
+    return LESSER(stored, 0);
 }
 
 int archive_put_in_parts(struct archive *archive, const void *bytes, size_t size, struct digest *id_out,
                          struct tt_error *error)
 {
-    return put(archive, bytes, size, SPLIT_PART_BYTES, id_out, error);
+    int stored = put(archive, bytes, size, SPLIT_PART_BYTES, id_out, error);
+    if (stored > 0)
+        keep_joined(archive, *id_out, bytes, size);
+    return LESSER(stored, 0);
 }

@@ -25,12 +25,17 @@ static struct object put(struct fixture *f, const struct buffer *bytes)
     return find(f, id);
 }
 
+/* From the packs, and then from memory. */
 static int get(struct fixture *f, const struct buffer *wanted)
 {
+    archive_release(&f->hold);
+    OK(archive_hold(f->archive, &f->hold, &f->error));
     AUTO_BUFFER struct buffer bytes = {0};
-    TRY(archive_get(f->archive, digest_of(wanted->data, wanted->size), &bytes, &f->error));
-    assert_int_equal(bytes.size, wanted->size);
-    assert_memory_equal(bytes.data, wanted->data, bytes.size);
+    for (size_t round = 0; round < 2; round++) {
+        TRY(archive_get(f->archive, digest_of(wanted->data, wanted->size), &bytes, &f->error));
+        assert_int_equal(bytes.size, (round + 1) * wanted->size);
+        assert_memory_equal(bytes.data + round * wanted->size, wanted->data, wanted->size);
+    }
     return 0;
 }
 

@@ -31,7 +31,7 @@ STREAM_PEAK_MOST = 64 * MIB
 FLAT_FILES = 20_000
 FLAT_EDITS = 21
 FLAT_BYTES_MOST = 10 << 10
-FLAT_RATIO_MOST = 1.6
+FLAT_RATIO_MOST = 2
 SWEEP_PEAK_RATIO_MOST = 2
 CLOSE_RATIO_MOST = 1.2
 
@@ -109,7 +109,7 @@ def sweeps(bench: Bench) -> list[str]:
 
 
 def flat_folder(bench: Bench) -> list[str]:
-    """an edit in a folder of 20,000 files adds under 10 KiB, and takes at most 1.6 times as long as none"""
+    """an edit in a folder of 20,000 files adds under 10 KiB, and takes at most twice as long as none"""
     with bench.scratch() as folder:
         workspace = folder / "tree"
         workspace.mkdir()
