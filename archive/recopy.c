@@ -102,6 +102,48 @@ static int open_plain_folder(int dir_fd, const char *name, struct stat *status_o
 static int recopy_entries(struct recopy recopy, int fd, const struct scan_folder *known,
                           struct scan_folder *wanted, int depth, struct tt_error *error);
 
+/* Whether the scan's folder has exactly the entries of that tree. */
+static bool lists_tree(const struct scan_folder *known, struct snapshot tree)
+{
+    if (!known || known->stale || known->collapsed_at || !digest_equal(known->snapshot.tree, tree.tree) ||
+        !digest_equal(known->snapshot.times, tree.times))
+        return false;
+    for (size_t i = 0; i < known->count; i++)
+        if (known->entries[i].entry.type == ENTRY_NONE)
+            return false;
+    return true;
+}
+
+/* scan_folder_from_tree, without the archive. It takes over the names. */
+static int folder_from_known(struct scan_folder *known, struct scan_folder **out, struct tt_error *error)
+{
+    struct scan_folder *folder = *out = calloc(1, sizeof *folder);
+    TRY(allocated(folder, error));
+    folder->entries = calloc(known->count + 1, sizeof *folder->entries);
+    TRY(allocated(folder->entries, error));
+    for (; folder->count < known->count; folder->count++)
+        folder->entries[folder->count].entry = known->entries[folder->count].entry;
+    folder->names = TAKE(known->names);
+    folder->snapshot = known->snapshot;
+    return 0;
+}
+
+/* One that is right is left alone, so that its stamp can vouch for its names next time. */
+static int finish_folder(int fd, struct scan_entry *item, struct tt_error *error)
+{
+    const struct tree_entry *entry = &item->entry;
+    const struct timespec times[2] = {{.tv_nsec = UTIME_NOW}, clock_to_timespec(entry->mtime_ns)};
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return error_errno(error, "cannot examine it");
+    bool has_mode = (status.st_mode & ALLPERMS) == entry->mode;
+    if (has_mode && clock_from_timespec(status.st_mtim) == entry->mtime_ns)
+        item->folder->stamp = stamp_settled(stamp_of(&status), stamp_horizon_now());
+    else if ((!has_mode && fchmod(fd, entry->mode) < 0) || futimens(fd, times) < 0)
+        return error_errno(error, "cannot set its mode and time");
+    return 0;
+}
+
 static int recopy_folder(struct recopy recopy, int dir_fd, struct scan_entry *known, struct scan_entry *item,
                          int depth, struct tt_error *error)
 {
@@ -116,23 +158,21 @@ static int recopy_folder(struct recopy recopy, int dir_fd, struct scan_entry *kn
     }
     AUTO_CLOSE int fd = open_plain_folder(dir_fd, entry->name, &status, error);
     TRY(fd);
-    TRY(scan_folder_from_tree(recopy.archive, entry_snapshot(entry), depth, &item->folder, error));
+    struct scan_folder *before = known ? known->folder : NULL;
     /* If it stays collapsed, nothing in it is known, and all is rewritten. */
-    (void)sparse_expand(known ? known->folder : NULL, recopy.sparse_cache);
-    TRY(recopy_entries(recopy, fd, known ? known->folder : NULL, item->folder, depth, error));
-
-    const struct timespec times[2] = {{.tv_nsec = UTIME_NOW}, clock_to_timespec(entry->mtime_ns)};
-    if (fstat(fd, &status) < 0 ||
-        ((status.st_mode & ALLPERMS) != entry->mode && fchmod(fd, entry->mode) < 0) ||
-        futimens(fd, times) < 0)
-        return error_errno(error, "cannot set its mode and time");
-    return 0;
+    (void)sparse_expand(before, recopy.sparse_cache);
+    bool is_listed = lists_tree(before, entry_snapshot(entry));
+    TRY(is_listed ? folder_from_known(before, &item->folder, error)
+                  : scan_folder_from_tree(recopy.archive, entry_snapshot(entry), depth, &item->folder, error));
+    if (!is_listed || !stamp_matches(before->stamp, &status))
+        TRY(remove_strangers(fd, item->folder, error));
+    TRY(recopy_entries(recopy, fd, before, item->folder, depth, error));
+    return finish_folder(fd, item, error);
 }
 
 static int recopy_entries(struct recopy recopy, int fd, const struct scan_folder *known,
                           struct scan_folder *wanted, int depth, struct tt_error *error)
 {
-    TRY(remove_strangers(fd, wanted, error));
     size_t next = 0;
     for (size_t i = 0; i < wanted->count; i++) {
         struct scan_entry *item = &wanted->entries[i];
@@ -153,6 +193,7 @@ static int recopy_root(struct recopy recopy, struct snapshot snapshot, int root_
     if (!is_like_new(root_fd, parent_fd))
         return error_set(error, TT_UNSUPPORTED, "the folder has extended attributes or flags");
     TRY(scan_folder_from_tree(recopy.archive, snapshot, 0, &out->root, error));
+    TRY(remove_strangers(root_fd, out->root, error));
     TRY(recopy_entries(recopy, root_fd, known->root, out->root, 0, error));
     return futimens(root_fd, NULL) < 0 ? error_errno(error, "cannot set the folder's time") : 0;
 }

@@ -156,6 +156,24 @@ static void an_untouched_file_stays(void **state)
     assert_false(exists("work/folder/stranger"));
 }
 
+static void an_untouched_folder_stays_and_vouches_for_its_names(void **state)
+{
+    struct fixture *f = *state;
+    struct snapshot snapshot = copy_one_file(f);
+    OK(recopy_work(f, snapshot)); /* on tmpfs, this writes the file again */
+    let_stamps_settle();
+    struct stat before = status_of("work/folder");
+    OK(recopy_work(f, snapshot));
+    struct stamp stamp = scan_find(f->scan.root, "folder")->folder->stamp;
+    struct stat after = status_of("work/folder");
+    assert_int_equal(stamp_matches(stamp, &after), stamp_matches(stamp_of(&before), &after));
+
+    write_text("work/folder/stranger", "");
+    MUST(utimensat(AT_FDCWD, "work/folder", (struct timespec[]){before.st_atim, before.st_mtim}, 0));
+    OK(recopy_work(f, snapshot));
+    assert_false(exists("work/folder/stranger"));
+}
+
 /* On tmpfs, a page that was read first takes a write without a fault, and so without a new time. */
 static void a_write_through_a_mapping_is_undone(void **state)
 {
@@ -201,7 +219,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ARCHIVE_TEST(a_refreshed_copy_equals_a_new_one),   ARCHIVE_TEST(an_untouched_file_stays),
         ARCHIVE_TEST(a_write_through_a_mapping_is_undone), ARCHIVE_TEST(a_folder_loses_its_flags),
-        ARCHIVE_TEST(a_root_with_attributes_is_refused),
+        ARCHIVE_TEST(a_root_with_attributes_is_refused), ARCHIVE_TEST(an_untouched_folder_stays_and_vouches_for_its_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
