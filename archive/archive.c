@@ -45,6 +45,15 @@ struct joined {
     struct buffer bytes;
 };
 
+/* Records on their way to the pack. They have a mutex of their own, so that other threads go on meanwhile. */
+struct full_block {
+    pthread_mutex_t mutex;
+    int fd; /* the writer's */
+    int64_t pack;
+    uint64_t offset;
+    struct buffer bytes;
+};
+
 struct archive {
     char *path;
     int dir_fd;
@@ -55,6 +64,7 @@ struct archive {
     const char *owner;
     bool verifying;
     struct buffer withheld; /* sorted digests */
+    struct full_block full_block;
 
     pthread_mutex_t mutex;  /* guards the rest */
     struct database *index; /* opened at its first use: a command that changes nothing has none */
@@ -77,6 +87,7 @@ int archive_open(const char *path, struct archive **out, struct tt_error *error)
     *archive = (struct archive){.path = strdup(path),
                                 .dir_fd = -1,
                                 .lock_fd = -1,
+                                .full_block.mutex = PTHREAD_MUTEX_INITIALIZER,
                                 .mutex = PTHREAD_MUTEX_INITIALIZER,
                                 .writer.fd = -1};
     TRY(allocated(archive->path, error));
@@ -166,6 +177,7 @@ void archive_release(struct archive_hold *hold)
     if (!archive || --archive->holds > 0)
         return;
     drop_writer(archive);
+    buffer_free(&archive->full_block.bytes);
     while (archive->reader_count > 0)
         close(archive->readers[--archive->reader_count].fd);
     for (size_t i = 0; i < JOINED_SLOTS; i++)
@@ -265,19 +277,37 @@ static void codec_return(struct borrowed_codec *borrowed)
     borrowed->archive->spare_codecs = borrowed->codec;
 }
 
+/* After a failure it stays, for the next attempt. */
+static int write_full_block(struct archive *archive, struct tt_error *error)
+{
+    struct full_block *block = &archive->full_block;
+    HOLD(&block->mutex);
+    if (fs_write_at(block->fd, block->bytes.data, block->bytes.size, block->offset) < 0)
+        return error_errno(error, "cannot write %s/%s", archive->path, pack_name(block->pack).text);
+    /* Lets the disk work while the rest is compressed, so that the sync has little left to do. */
+    if (block->bytes.size >= WRITE_BLOCK_BYTES)
+        (void)sync_file_range(block->fd, (off_t)block->offset, (off_t)block->bytes.size,
+                              SYNC_FILE_RANGE_WRITE);
+    buffer_truncate(&block->bytes, 0);
+    return 0;
+}
+
 /* The functions from here to archive_commit are called with the mutex held. */
 
-static int write_block(struct archive *archive, struct tt_error *error)
+/* Makes the writer's block the full one, once the last of those is written. Returns 1. */
+static int start_next_block(struct archive *archive, struct tt_error *error)
 {
+    TRY(write_full_block(archive, error));
     struct writer *writer = &archive->writer;
-    uint64_t offset = writer->size - writer->block.size;
-    if (fs_write_at(writer->fd, writer->block.data, writer->block.size, offset) < 0)
-        return error_errno(error, "cannot write %s/%s", archive->path, pack_name(writer->pack).text);
-    /* Lets the disk work while the rest is compressed, so that the sync has little left to do. */
-    if (writer->block.size >= WRITE_BLOCK_BYTES)
-        (void)sync_file_range(writer->fd, (off_t)offset, (off_t)writer->block.size, SYNC_FILE_RANGE_WRITE);
-    buffer_truncate(&writer->block, 0);
-    return 0;
+    struct full_block *block = &archive->full_block;
+    HOLD(&block->mutex);
+    struct buffer empty = block->bytes;
+    block->bytes = writer->block;
+    block->fd = writer->fd;
+    block->pack = writer->pack;
+    block->offset = writer->size - writer->block.size;
+    writer->block = empty;
+    return 1;
 }
 
 static int compare_pending(const struct pending *a, const struct pending *b)
@@ -302,7 +332,8 @@ static int commit(struct archive *archive, struct tt_error *error)
     struct writer *writer = &archive->writer;
     if (!archive->pending)
         return 0;
-    TRY(write_block(archive, error));
+    TRY(start_next_block(archive, error));
+    TRY(write_full_block(archive, error));
     if (!writer->sync_errno && fdatasync(writer->fd) < 0)
         writer->sync_errno = errno;
     errno = writer->sync_errno;
@@ -363,6 +394,7 @@ static bool is_pending(struct archive *archive, struct digest id)
     return entry != NULL;
 }
 
+/* Returns 1 if there is now a full block to write. */
 static int append(struct archive *archive, struct digest id, const struct buffer *record, bool repairs,
                   struct tt_error *error)
 {
@@ -387,7 +419,7 @@ static int append(struct archive *archive, struct digest id, const struct buffer
     }
     if (writer->size >= PACK_FULL_BYTES || HASH_COUNT(archive->pending) >= PENDING_MAX)
         return commit(archive, error);
-    return writer->block.size >= WRITE_BLOCK_BYTES ? write_block(archive, error) : 0;
+    return writer->block.size >= WRITE_BLOCK_BYTES ? start_next_block(archive, error) : 0;
 }
 
 static int find_committed(struct archive *archive, struct digest id, struct location *out,
@@ -595,8 +627,10 @@ static int put(struct archive *archive, const void *bytes, size_t size, size_t p
     TRY(allocated(borrowed.codec, error));
     TRY(is_split ? pack_encode_split(borrowed.codec, *id_out, split, error)
                  : pack_encode(borrowed.codec, *id_out, bytes, size, error));
-    HOLD(&archive->mutex);
-    TRY(append(archive, *id_out, &borrowed.codec->record, presence == UNREADABLE, error));
+    pthread_mutex_lock(&archive->mutex);
+    int is_full = append(archive, *id_out, &borrowed.codec->record, presence == UNREADABLE, error);
+    pthread_mutex_unlock(&archive->mutex);
+    TRY(is_full > 0 ? write_full_block(archive, error) : is_full);
     return 1;
 }
 

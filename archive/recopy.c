@@ -105,7 +105,7 @@ static int recopy_entries(struct recopy recopy, int fd, const struct scan_folder
 /* Whether the scan's folder has exactly the entries of that tree. */
 static bool lists_tree(const struct scan_folder *known, struct snapshot tree)
 {
-    if (!known || known->stale || known->collapsed_at || !digest_equal(known->snapshot.tree, tree.tree) ||
+    if (known->stale || known->collapsed_at || !digest_equal(known->snapshot.tree, tree.tree) ||
         !digest_equal(known->snapshot.times, tree.times))
         return false;
     for (size_t i = 0; i < known->count; i++)
@@ -161,9 +161,10 @@ static int recopy_folder(struct recopy recopy, int dir_fd, struct scan_entry *kn
     struct scan_folder *before = known ? known->folder : NULL;
     /* If it stays collapsed, nothing in it is known, and all is rewritten. */
     (void)sparse_expand(before, recopy.sparse_cache);
-    bool is_listed = lists_tree(before, entry_snapshot(entry));
-    TRY(is_listed ? folder_from_known(before, &item->folder, error)
-                  : scan_folder_from_tree(recopy.archive, entry_snapshot(entry), depth, &item->folder, error));
+    bool is_listed = before && lists_tree(before, entry_snapshot(entry));
+    TRY(is_listed
+            ? folder_from_known(before, &item->folder, error)
+            : scan_folder_from_tree(recopy.archive, entry_snapshot(entry), depth, &item->folder, error));
     if (!is_listed || !stamp_matches(before->stamp, &status))
         TRY(remove_strangers(fd, item->folder, error));
     TRY(recopy_entries(recopy, fd, before, item->folder, depth, error));

@@ -217,9 +217,12 @@ static void a_root_with_attributes_is_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ARCHIVE_TEST(a_refreshed_copy_equals_a_new_one),   ARCHIVE_TEST(an_untouched_file_stays),
-        ARCHIVE_TEST(a_write_through_a_mapping_is_undone), ARCHIVE_TEST(a_folder_loses_its_flags),
-        ARCHIVE_TEST(a_root_with_attributes_is_refused), ARCHIVE_TEST(an_untouched_folder_stays_and_vouches_for_its_names),
+        ARCHIVE_TEST(a_refreshed_copy_equals_a_new_one),
+        ARCHIVE_TEST(an_untouched_file_stays),
+        ARCHIVE_TEST(a_write_through_a_mapping_is_undone),
+        ARCHIVE_TEST(a_folder_loses_its_flags),
+        ARCHIVE_TEST(a_root_with_attributes_is_refused),
+        ARCHIVE_TEST(an_untouched_folder_stays_and_vouches_for_its_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
