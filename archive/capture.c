@@ -18,6 +18,7 @@ enum {
     TREE_ENTRIES_MAX = 5000000,
     TASK_ENTRIES = 128,
     OWN_TASK_BYTES = 256 * 1024,
+    OPEN_COST_BYTES = 8192, /* opening a file takes as long as reading so much */
     ATTEMPTS = 3,
     /* Results after which an entry is tried again. */
     CHANGED_TYPE = 1, /* it is no longer what it was a moment ago */
@@ -33,7 +34,8 @@ struct capture {
     _Atomic uint64_t bytes; /* of the large files in the scan, and of those that have gone meanwhile */
     struct hard_links links;
     struct progress progress;
-    int upper_fd; /* -1 if every folder is to be visited */
+    int upper_fd;            /* -1 if every folder is to be visited */
+    struct watched *watched; /* the root, if it is */
 };
 
 /* A folder that tasks are working in. The last of them closes it. */
@@ -45,6 +47,7 @@ struct place {
     int depth;
     int locked_mode; /* to put back, or -1 */
     bool relisted;
+    struct watched *watched;
     atomic_int users;
 };
 
@@ -120,6 +123,8 @@ static void record_identity(struct place *place, struct scan_entry *item, const 
         S_ISREG(status->st_mode) && status->st_nlink > 1 ? (uint32_t)status->st_nlink - 1 : 0;
     if (stamp.ctime_ns != 0 || stamp.inode != item->stamp.inode || other_names != item->other_names)
         place->capture->scan->unsaved = true;
+    place->capture->scan->unsaved_cost += stamp.ctime_ns ? OPEN_COST_BYTES + (uint64_t)status->st_size : 0;
+    watched_reset(item->watched);
     item->stamp = stamp;
     item->birth_ns = birth_ns;
     item->other_names = other_names;
@@ -169,26 +174,11 @@ static void relock(const struct place *place, const char *name, const struct sta
     errno = saved;
 }
 
-/* Small files do not count, so that a few huge ones cannot crowd out a project's sources. */
-static uint64_t counted_size(uint64_t size)
-{
-    return size > CHUNK_BYTES ? size : 0;
-}
-
-static uint64_t count_bytes(const struct scan_folder *folder)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; folder && i < folder->count; i++) {
-        const struct scan_entry *item = &folder->entries[i];
-        bytes += item->folder ? count_bytes(item->folder) : counted_size(item->entry.content.size);
-    }
-    return bytes;
-}
-
 /* The count starts at what the last capture had, so the files that got in then keep their places. */
 static bool has_room_for(struct capture *capture, const struct scan_entry *item, uint64_t size)
 {
-    uint64_t growth = counted_size(size) - LESSER(counted_size(size), counted_size(item->entry.content.size));
+    uint64_t large = scan_large_bytes(size);
+    uint64_t growth = large - LESSER(large, scan_large_bytes(item->entry.content.size));
     uint64_t bytes = capture->bytes;
     do {
         if (growth > 0 && bytes + growth > TREE_MAX_BYTES)
@@ -376,6 +366,7 @@ static struct place *place_new(struct capture *capture, struct scan_folder **fol
         (*folder)->stale = true;
     struct place *place = *folder && path ? malloc(sizeof *place) : NULL;
     if (place) {
+        (*folder)->totals.are_known = false;
         *place = (struct place){capture, *folder, path, fd, depth, .locked_mode = -1, .users = 1};
     } else {
         close(fd);
@@ -405,6 +396,14 @@ static bool is_untouched(const struct place *parent, const struct scan_entry *it
     return path && fstatat(upper_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
 }
 
+/* Makes the entry known to the watcher, if there is one. */
+static struct watched *watched_of(const struct place *place, struct scan_entry *item)
+{
+    if (!item->watched)
+        item->watched = watcher_add(place->watched);
+    return item->watched;
+}
+
 static int read_folder(struct pool *pool, struct place *parent, struct scan_entry *item,
                        const struct stat *status, struct tt_error *error)
 {
@@ -432,6 +431,11 @@ static int read_folder(struct pool *pool, struct place *parent, struct scan_entr
     TRY(omission);
     if (omission)
         return omit_or_retry(parent, item, omission);
+    place->watched = watched_of(parent, item);
+    if (place->relisted)
+        watched_reset(place->watched);
+    else
+        watched_confirm(place->watched, place->fd, ".", status);
     record(parent, item, ENTRY_FOLDER, status, (struct content){item->folder->snapshot.tree, 0});
     return visit_entries(pool, place, error);
 }
@@ -464,7 +468,11 @@ static int visit_once(struct pool *pool, struct place *place, size_t index, bool
     struct stat status;
     if (fstatat(place->fd, item->entry.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return handle_errno(place, item, error);
-    if (is_unchanged(item, &status) || (S_ISDIR(status.st_mode) && is_untouched(place, item)))
+    if (is_unchanged(item, &status)) {
+        watched_confirm(watched_of(place, item), place->fd, item->entry.name, &status);
+        return 0;
+    }
+    if (S_ISDIR(status.st_mode) && is_untouched(place, item))
         return 0;
 
     int excluded = is_excluded(place, item, S_ISDIR(status.st_mode), error);
@@ -490,11 +498,23 @@ static int visit_once(struct pool *pool, struct place *place, size_t index, bool
     return 0;
 }
 
+/* Whether it needs no look, if its folder has the same names as before. A restore may have asked for one. */
+static bool is_at_rest(const struct scan_entry *item)
+{
+    if (item->entry.type == ENTRY_NONE)
+        return item->omission == OMITTED_EXCLUDED;
+    return watched_is_quiet(item->watched) &&
+           (item->folder ? !item->folder->stale : item->stamp.ctime_ns != 0);
+}
+
 static int visit(struct pool *pool, struct place *place, size_t index, bool alone, struct tt_error *error)
 {
     struct scan_entry *item = &place->folder->entries[index];
-    if (item->entry.type == ENTRY_NONE && item->omission == OMITTED_EXCLUDED && !place->relisted)
+    if (!place->relisted && is_at_rest(item)) {
+        if (item->folder)
+            place->capture->entries += scan_sum(item->folder).entries;
         return 0;
+    }
     if (item->entry.type == ENTRY_FOLDER && !alone)
         return add_task(pool, place, index, index + 1, true, error);
     int result = 1;
@@ -528,12 +548,15 @@ static int run_root_task(struct pool *pool, struct pool_task *base, struct tt_er
 
 static int visit_root(struct capture *capture, int root_fd, struct tt_error *error)
 {
+    capture->bytes = scan_sum(capture->scan->root).large_bytes;
+    capture->entries = 0;
     struct stat status;
     int fd = fstat(root_fd, &status) < 0 ? -1 : fs_open_folder(root_fd, ".");
     if (fd < 0)
         return error_errno(error, "cannot open it");
     CLEANUP(place_leave_p) struct place *place = place_new(capture, &capture->scan->root, fd, strdup(""), 0);
     TRY(allocated(place, error));
+    place->watched = capture->watched;
     int omission = list_folder(place, &status, error);
     TRY(omission);
     if (omission)
@@ -543,14 +566,25 @@ static int visit_root(struct capture *capture, int root_fd, struct tt_error *err
     return pool_run(&first.base, error);
 }
 
-/* Stores the folders that have changed, from the bottom up. */
+static void tell_watcher(const struct scan_entry *item)
+{
+    bool are_quiet = true;
+    for (size_t i = 0; item->watched && are_quiet && i < item->folder->count; i++)
+        are_quiet = is_at_rest(&item->folder->entries[i]);
+    watched_set_contents(item->watched, are_quiet);
+}
+
+/* Stores the folders that have changed, from the bottom up. One that was visited has no totals. */
 static int store_folder(struct capture *capture, struct scan_folder *folder, struct tt_error *error)
 {
     for (size_t i = 0; i < folder->count; i++) {
         struct scan_entry *item = &folder->entries[i];
         if (item->entry.type != ENTRY_FOLDER)
             continue;
-        TRY(store_folder(capture, item->folder, error));
+        if (!item->folder->totals.are_known || item->folder->stale) {
+            TRY(store_folder(capture, item->folder, error));
+            tell_watcher(item);
+        }
         struct snapshot inner = item->folder->snapshot;
         if (!digest_equal(inner.tree, item->entry.content.id) ||
             !digest_equal(inner.times, item->entry.times))
@@ -573,14 +607,23 @@ static int store_folder(struct capture *capture, struct scan_folder *folder, str
 static int update(struct capture *capture, int root_fd, struct tt_error *error)
 {
     TRY(visit_root(capture, root_fd, error));
-    /* Files that have gone may have made room for some that were turned away. */
-    if (capture->bytes > 0 && scan_has_omission(capture->scan, OMITTED_TREE_FULL)) {
-        capture->bytes = count_bytes(capture->scan->root);
-        capture->entries = 0;
-        TRY(visit_root(capture, root_fd, error));
-    }
     TRY(store_folder(capture, capture->scan->root, error));
+    /* Files that have gone may have made room for some that were turned away. */
+    if (scan_has_omission(capture->scan, OMITTED_TREE_FULL)) {
+        TRY(visit_root(capture, root_fd, error));
+        TRY(store_folder(capture, capture->scan->root, error));
+    }
     return archive_commit(capture->archive, error);
+}
+
+/* Gives the root, or NULL if nothing is watched. A scan keeps its watcher, whatever later captures ask. */
+static struct watched *catch_up(struct scan *scan, int root_fd, bool start)
+{
+    if (scan->watcher && watcher_is_outgrown(scan->watcher, scan_sum(scan->root).entries))
+        scan_stop_watching(scan);
+    if (start && !scan->watcher)
+        scan->watcher = watcher_new();
+    return scan->watcher && watcher_catch_up(scan->watcher, root_fd) ? watcher_root(scan->watcher) : NULL;
 }
 
 int capture_tree(struct archive *archive, int root_fd, const struct capture_options *options,
@@ -598,9 +641,9 @@ int capture_tree(struct archive *archive, int root_fd, const struct capture_opti
                               options,
                               scan,
                               stamp_horizon_now(),
-                              .bytes = count_bytes(scan->root),
                               .links = HARD_LINKS_INIT,
-                              .upper_fd = upper_fd};
+                              .upper_fd = upper_fd,
+                              .watched = catch_up(scan, root_fd, options->watch)};
     progress_start(&capture.progress, options->listener, "capturing");
     int code = update(&capture, root_fd, error);
     progress_end(&capture.progress);

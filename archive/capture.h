@@ -14,6 +14,7 @@ struct capture_options {
     /* If the folder is an overlay whose lower directory never changes, the path of its upper one. A subfolder
      * that is not there has never been touched, so what the scan knows of it stands. */
     const char *upper;
+    bool watch; /* the scan will stay in memory for later captures; see watcher.h */
 };
 
 /* Brings `scan` (which may be empty) up to date with the folder, and commits the archive. It follows no link,

@@ -30,7 +30,7 @@ static void add_folder(const struct scan_folder *folder, struct buffer *path, st
 {
     size_t above = path->size;
     for (const struct scan_entry *item = folder->entries; item < folder->entries + folder->count; item++) {
-        if (item->folder) {
+        if (scan_sum(item->folder).has_linked_files) {
             buffer_add_text(path, item->entry.name);
             buffer_add_char(path, '/');
             add_folder(item->folder, path, out);

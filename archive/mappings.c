@@ -34,7 +34,7 @@ static enum backing backing_of(int fd)
 
 /* A read lease is refused while the file is open for writing, as it is for as long as a mapping lasts. A
  * writer that comes before the release raises a signal here, so that is one which is ignored by default. */
-static bool has_no_writer(int fd)
+bool mappings_have_no_writer(int fd)
 {
     return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0 &&
            fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
@@ -61,7 +61,7 @@ bool mappings_prepare_read(int fd)
     enum backing backing = backing_of(fd);
     if (backing == BACKED_BY_LAYERS)
         return write_back_layer(fd);
-    return backing == BACKED_BY_DISK && (has_no_writer(fd) || write_back(fd));
+    return backing == BACKED_BY_DISK && (mappings_have_no_writer(fd) || write_back(fd));
 }
 
 bool mappings_show_in_folder(int dir_fd)

@@ -9,3 +9,6 @@ bool mappings_prepare_read(int fd);
 
 /* Whether that holds for new files in this folder, which no one else uses, while no one has them open. */
 bool mappings_show_in_folder(int dir_fd);
+
+/* Whether a file on a disk is sure not to be open, or mapped, for writing. */
+bool mappings_have_no_writer(int fd);

@@ -116,7 +116,38 @@ void scan_free(struct scan *scan)
 {
     scan_folder_free(TAKE(scan->root));
     buffer_free(&scan->file);
+    watcher_free(TAKE(scan->watcher));
     scan->unsaved = false;
+    scan->unsaved_cost = 0;
+}
+
+static void forget_watched(struct scan_folder *folder)
+{
+    for (size_t i = 0; folder && i < folder->count; i++) {
+        folder->entries[i].watched = NULL;
+        forget_watched(folder->entries[i].folder);
+    }
+}
+
+void scan_stop_watching(struct scan *scan)
+{
+    forget_watched(scan->root);
+    watcher_free(TAKE(scan->watcher));
+}
+
+struct scan_totals scan_sum(struct scan_folder *folder)
+{
+    if (!folder || folder->totals.are_known)
+        return folder ? folder->totals : (struct scan_totals){0};
+    struct scan_totals totals = {true, .entries = folder->count};
+    for (const struct scan_entry *item = folder->entries; item < folder->entries + folder->count; item++) {
+        struct scan_totals inner = scan_sum(item->folder);
+        totals.has_linked_files |= inner.has_linked_files || item->other_names > 0;
+        totals.omissions |= item->entry.type == ENTRY_NONE ? 1U << item->omission : inner.omissions;
+        totals.entries += inner.entries;
+        totals.large_bytes += inner.large_bytes + scan_large_bytes(item->entry.content.size);
+    }
+    return folder->totals = totals;
 }
 
 static int compare_name(const void *name, const void *item)
@@ -295,29 +326,25 @@ void scan_save(struct scan *scan, const char *path)
 
     /* In place, since the checksum exposes a torn write; replacing the file would make ext4 flush it. */
     AUTO_CLOSE int fd = bytes.failed ? -1 : open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd >= 0 && fs_write_all(fd, bytes.data, bytes.size) == 0 && ftruncate(fd, (off_t)bytes.size) == 0)
-        scan->unsaved = false;
+    if (fd < 0 || fs_write_all(fd, bytes.data, bytes.size) < 0 || ftruncate(fd, (off_t)bytes.size) < 0)
+        return;
+    scan->unsaved = false;
+    scan->unsaved_cost = 0;
 }
 
-static bool has_omission(const struct scan_folder *folder, enum omission first, enum omission last)
+bool scan_is_worth_saving(const struct scan *scan)
 {
-    for (size_t i = 0; folder && i < folder->count; i++) {
-        const struct scan_entry *item = &folder->entries[i];
-        if (item->entry.type == ENTRY_NONE ? item->omission >= first && item->omission <= last
-                                           : has_omission(item->folder, first, last))
-            return true;
-    }
-    return false;
+    return scan->unsaved_cost > 2 * sizeof(struct saved_entry) * scan_sum(scan->root).entries;
 }
 
 bool scan_has_omission(const struct scan *scan, enum omission omission)
 {
-    return has_omission(scan->root, omission, omission);
+    return scan_sum(scan->root).omissions >> omission & 1;
 }
 
 bool scan_has_omissions_from(const struct scan *scan, enum omission first)
 {
-    return has_omission(scan->root, first, OMITTED_DISK_ERROR);
+    return scan_sum(scan->root).omissions >> first != 0;
 }
 
 struct skipped_walk {
@@ -332,7 +359,7 @@ static int walk_skipped(struct skipped_walk *walk, const struct scan_folder *fol
     for (size_t i = 0; i < folder->count; i++) {
         const struct scan_entry *item = &folder->entries[i];
         bool skipped = item->entry.type == ENTRY_NONE && item->omission > OMITTED_EXCLUDED;
-        if (!skipped && item->entry.type != ENTRY_FOLDER)
+        if (!skipped && scan_sum(item->folder).omissions >> OMITTED_SOCKET == 0)
             continue;
         buffer_add_text(&walk->path, item->entry.name);
         buffer_add_text(&walk->path, skipped ? "" : "/");

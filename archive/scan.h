@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "archive/tree.h"
+#include "archive/watcher.h"
 
 /* Why an entry is not in the tree. */
 enum omission {
@@ -36,12 +37,22 @@ struct scan_entry {
     struct tree_entry entry; /* of type ENTRY_NONE if it was left out */
     struct stamp stamp;
     struct scan_folder *folder; /* owned */
+    struct watched *watched;    /* the scan's watcher owns it; may be NULL */
     int64_t birth_ns;           /* of a file with other names, to tell it from one that reuses its inode */
     uint32_t other_names;       /* its hard links, anywhere, besides this one */
     uint8_t omission;
     /* A restore's own marks; not saved. */
     bool needs_time;
     bool time_in_place; /* its time may be set although it has other names */
+};
+
+/* Of all that is in a folder, at any depth. They let a walk pass it over; see scan_sum. */
+struct scan_totals {
+    bool are_known;
+    bool has_linked_files;
+    uint16_t omissions; /* a bit for each */
+    size_t entries;
+    uint64_t large_bytes;
 };
 
 struct scan_folder {
@@ -52,13 +63,16 @@ struct scan_folder {
     struct stamp stamp;    /* vouches for the list of names */
     struct snapshot snapshot;
     atomic_bool stale; /* `snapshot` no longer describes `entries` */
+    struct scan_totals totals;
 };
 
 struct scan {
     struct scan_folder *root;
     uint64_t generation; /* of the archive that has all these objects */
     atomic_bool unsaved;
+    _Atomic uint64_t unsaved_cost; /* in bytes: what a capture from the saved scan would have to read again */
     struct buffer file;
+    struct watcher *watcher; /* owned; may be NULL */
 };
 
 void scan_free(struct scan *scan);
@@ -83,6 +97,18 @@ bool scan_decode(struct scan *scan);
 void scan_load(struct scan *scan, const char *path);
 /* Saves it if it has changed. A failure is ignored, for the same reason. */
 void scan_save(struct scan *scan, const char *path);
+/* Whether that would spare the next process more work than it takes. */
+bool scan_is_worth_saving(const struct scan *scan);
+
+/* Small files do not count towards a tree's size, so that a few huge ones cannot crowd out the sources. */
+static inline uint64_t scan_large_bytes(uint64_t size)
+{
+    return size > CHUNK_BYTES ? size : 0;
+}
+
+/* Works out the totals that are not known. The folder may be NULL. */
+struct scan_totals scan_sum(struct scan_folder *folder);
+void scan_stop_watching(struct scan *scan);
 
 /* The time before which a file must have last changed for its stamp to be trusted. */
 int64_t stamp_horizon_now(void);

@@ -29,8 +29,13 @@ int branch_capture(struct branch *branch, bool unlock, struct snapshot *out, str
     TRY(strlist_check(&exclude, error));
     CLEANUP(aliases_free) struct aliases aliases = {0};
     TRY(aliases_load(&aliases, branch->paths.aliases, error));
-    struct capture_options options = {
-        strlist_items(&exclude), branch->call->listener, unlock, &aliases, session->lower_cache, upper};
+    struct capture_options options = {strlist_items(&exclude),
+                                      branch->call->listener,
+                                      unlock,
+                                      &aliases,
+                                      session->lower_cache,
+                                      upper,
+                                      session->store->branch_cache && branch->locked};
     struct snapshot tree;
     int code = capture_tree(branch->call->archive, fd, &options, &branch->scan, &tree, error);
     if (code == 0 && upper && lower_holds(branch->call->session, tree))

@@ -8,12 +8,8 @@
 #include <utlist.h>
 
 #include "base/cancel.h"
-#include "base/clock.h"
 #include "base/pool.h"
 #include "base/text.h"
-
-/* Other processes read the saved stat cache; an old one only costs them time. */
-#define SAVE_INTERVAL_NS (10 * NS_PER_SECOND)
 
 /* A scan of 80,000 files takes about 15 MiB. */
 enum {
@@ -29,7 +25,6 @@ struct entry {
     char *branch;
     char *path;
     struct scan scan;
-    int64_t saved_ns;
     struct spare *spare;
     struct entry *prev, *next;
 };
@@ -197,15 +192,14 @@ void branch_cache_put_scan(struct branch_cache *cache, struct branch_cache_key k
                            const char *path)
 {
     struct entry *entry = cache && key.chain && scan->root ? check_out(cache, key) : NULL;
-    if (entry && !entry->path)
+    bool is_first = !entry || !entry->path;
+    if (entry && is_first)
         entry->path = strdup(path);
-    int64_t now_ns = clock_monotonic_ns();
-    bool due = !entry || !entry->path || entry->saved_ns == 0 || now_ns - entry->saved_ns > SAVE_INTERVAL_NS;
-    if (due)
+    /* Other processes read the saved scan; an old one only costs them time. */
+    if (is_first || scan_is_worth_saving(scan))
         scan_save(scan, path);
     if (!entry)
         return;
-    entry->saved_ns = due ? now_ns : entry->saved_ns;
     scan_free(&entry->scan);
     entry->scan = *scan;
     *scan = (struct scan){0};

@@ -1,6 +1,6 @@
-/* What a long-lived caller keeps ready for the branches that it used last: the stat cache in memory, and a
- * sandbox that has started already. Both check themselves when they are used, so other processes need not
- * know of them. */
+/* What a long-lived caller keeps ready for the branches that it used last: the stat cache with its watcher,
+ * and a sandbox that has started already. Both check themselves when they are used, so other processes need
+ * not know of them. */
 #pragma once
 
 #include "archive/scan.h"
