@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/fanotify.h>
 #include <sys/statfs.h>
 #include <uthash.h>
 
 #include "archive/mappings.h"
-#include "archive/scan.h"
+#include "base/buffer.h"
+#include "base/clock.h"
 #include "base/pool.h"
 
 #define EVENTS_OF_ALL (FAN_ATTRIB | FAN_MODIFY | FAN_MOVE_SELF | FAN_DELETE_SELF)
@@ -273,7 +275,7 @@ static bool mark(struct watched *entry, int dir_fd, const char *name, const stru
     bool is_marked = S_ISREG(status->st_mode) ? mark_file(entry, group_fd, dir_fd, name, &now)
                                               : add_mark(watcher, group_fd, events, dir_fd, name) &&
                                                     fstatat(dir_fd, name, &now, AT_SYMLINK_NOFOLLOW) == 0;
-    if (is_marked && stamp_matches(stamp_of(status), &now))
+    if (is_marked && now.st_ino == status->st_ino && clock_from_timespec(now.st_ctim) == clock_from_timespec(status->st_ctim))
         return true;
     /* Its other names were without the event for an open meanwhile. */
     HOLD(&watcher->mutex);

@@ -70,7 +70,7 @@ static int make_options(const struct sandbox_plan *plan, struct strlist *argv, s
 {
     later->opens_low_ports = plan->settings.opens_low_ports && !plan->attached.pod &&
                              (plan->settings.offline || !setup_shares_network(&plan->root));
-    int suits = limit_set_tmpfs_bytes(plan->attached.limits) > 0 ? can_size_tmpfs(plan->launcher, error) : 1;
+    int suits = plan->settings.tmpfs_bytes > 0 ? can_size_tmpfs(plan->launcher, error) : 1;
     TRY(suits);
     return suits ? bwrap_options_make(plan, argv, error)
                  : bwrap_options_make_unsized(plan, argv, &later->sizes, error);
@@ -154,7 +154,8 @@ static int spawn(const struct sandbox_plan *plan, int fds[BWRAP_GIT_CONFIG_FD + 
 /* Tells the init what to add to what bubblewrap builds. If it is gone, the closed socket shows that. */
 static int send_setup(int socket_fd, const struct sandbox_plan *plan, struct tt_error *error)
 {
-    struct guest_setup setup = {.features = plan->settings.emulates_root ? GUEST_EMULATE_ROOT : 0,
+    struct guest_setup setup = {.features = plan->settings.features |
+                                            (plan->settings.emulates_root ? GUEST_EMULATE_ROOT : 0),
                                 .kept_capabilities = bwrap_kept_capabilities(plan),
                                 .has_image = plan->image_root != NULL,
                                 .is_root = geteuid() == 0};
@@ -180,7 +181,9 @@ static int start(const struct sandbox_plan *plan, struct backend_channel channel
 {
     if (!plan->launcher)
         return error_set(error, TT_INVALID, "the builder is empty; it must start with \"bwrap\"");
-    AUTO_CLOSE int init_fd = program_file_create(guest_programs, error);
+    const int *shared_fd = plan->attached.program_fd;
+    AUTO_CLOSE int own_fd = shared_fd ? -1 : program_file_create(guest_programs, error);
+    int init_fd = shared_fd ? *shared_fd : own_fd;
     TRY(init_fd);
 
     int fds[] = {-1,
@@ -193,10 +196,10 @@ static int start(const struct sandbox_plan *plan, struct backend_channel channel
     /* In this order, so that a failure kills bubblewrap before it sees the end of its options. */
     AUTO_CLOSE int options_fd = -1;
     CLEANUP(process_end) struct process bwrap = PROCESS_INIT;
-    if (plan->attached.pod)
+    if (!shared_fd && plan->attached.pod)
         TRY(program_file_fill(init_fd, guest_programs, error));
     TRY(spawn(plan, fds, &options_fd, &bwrap, error));
-    if (!plan->attached.pod)
+    if (!shared_fd && !plan->attached.pod)
         TRY(program_file_fill(init_fd, guest_programs, error));
     TRY(send_options(plan, options_fd, channel.adjustments, error));
     *out = (struct process){bwrap.pid, take_fd(&bwrap.pidfd)};

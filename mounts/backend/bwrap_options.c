@@ -145,7 +145,7 @@ static int make_list(const struct sandbox_plan *plan, struct setup_list *out, st
     TRY(layout_add_mounts(plan, &list, error));
     if (!plan->image_root)
         SETUP_ADD(&list, SETUP_REMOUNT_READ_ONLY, .target = "/");
-    int64_t tmpfs_bytes = limit_set_tmpfs_bytes(plan->attached.limits);
+    int64_t tmpfs_bytes = plan->settings.tmpfs_bytes;
     if (tmpfs_bytes > 0)
         TRY(limit_tmpfs(&list, tmpfs_bytes, out, error));
     else

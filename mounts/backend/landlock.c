@@ -238,7 +238,7 @@ static int open_shared_memory(struct ruleset *ruleset, struct tt_error *error)
 static int send_setup(int socket_fd, const struct ruleset *ruleset, int shm_fd, struct tt_error *error)
 {
     struct plan_settings settings = ruleset->plan->settings;
-    const struct guest_setup setup = {.features = GUEST_LANDLOCK |
+    const struct guest_setup setup = {.features = GUEST_LANDLOCK | settings.features |
                                                   (settings.emulates_root ? GUEST_EMULATE_ROOT : 0) |
                                                   (settings.offline ? 0 : GUEST_HOST_NETWORK) |
                                                   (ruleset->abi < ABI_WITH_SCOPES ? GUEST_GUARD_SIGNALS : 0),

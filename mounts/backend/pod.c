@@ -18,6 +18,7 @@
 #include "mounts/backend/program_file.h"
 #include "mounts/guest/channel.h"
 #include "mounts/guest/pod_protocol.h"
+#include "mounts/guest/protocol.h"
 
 #define LOCK_NAME "lock"
 #define LOST_NAME "lost"
@@ -27,7 +28,6 @@
 enum {
     BACKLOG = 128,
     COMPLAINT_MAX_BYTES = 1024,
-    COMMAND_SHOWN_MAX_BYTES = 512,
 };
 
 extern const struct embedded guest_programs[];
@@ -83,10 +83,12 @@ static int await_greeting(struct pod *pod, struct tt_error *error)
     int received = channel_receive(pod->socket_fd, &greeting, sizeof greeting, fds, POD_SLOT_COUNT);
     pod->proc_fd = fds[POD_SLOT_PROC];
     pod->trace_fd = fds[POD_SLOT_TRACE];
+    struct stat trace = {0};
+    (void)fstat(pod->trace_fd, &trace);
     pod->handle =
         (struct plan_pod){fds[POD_SLOT_PIDFD], fds[greeting.has_image ? POD_SLOT_ROOT : POD_SLOT_WORKSPACE],
                           fds[greeting.has_image ? POD_SLOT_WORKSPACE : POD_SLOT_ROOT],
-                          received < 0 ? 0 : (int)greeting.namespaces};
+                          received < 0 ? 0 : (int)greeting.namespaces, trace.st_ino};
     if (received == 0 || errno == EPIPE || errno == ECONNRESET)
         return received == 0;
     return error_errno(error, "cannot hear from the branch's sandbox");
@@ -238,54 +240,4 @@ bool pod_take_loss(const char *folder)
 {
     AUTO_CLOSE int dir_fd = fs_open_folder(AT_FDCWD, folder);
     return dir_fd >= 0 && unlinkat(dir_fd, LOST_NAME, 0) == 0;
-}
-
-static int list_process(const struct pod *pod, const char *pid, json_t *out, struct tt_error *error)
-{
-    char path[64];
-    char words[COMMAND_SHOWN_MAX_BYTES] = "";
-    (void)snprintf(path, sizeof path, "%.20s/cmdline", pid);
-    AUTO_CLOSE int fd = openat(pod->proc_fd, path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? 0 : fs_read_full(fd, words, sizeof words - 1);
-    if (size <= 0 || TEXT_IN(words, BUILDER_PROGRAM, GUEST_PROGRAM_PATH))
-        return 0;
-    while (size > 0 && !words[size - 1])
-        size--;
-    for (char *gap = words; (gap = memchr(gap, '\0', (size_t)(words + size - gap)));)
-        *gap = ' ';
-    return json_append(
-        out, json_pack("{sI so}", "pid", (json_int_t)strtol(pid, NULL, 10), "command", json_text(words)),
-        error);
-}
-
-int pod_is_empty(const char *folder, struct tt_error *error)
-{
-    CLEANUP(pod_leave) struct pod pod = POD_INIT;
-    int found = pod_find(folder, &pod, error);
-    if (found <= 0)
-        return found < 0 ? found : 1;
-    AUTO_STRLIST struct strlist names = {0};
-    AUTO_CLOSE int listing = fs_open_folder(pod.proc_fd, ".");
-    if (listing < 0 || fs_list(listing, &names) < 0)
-        return error_errno(error, "cannot list the branch's processes");
-    STRLIST_EACH(name, &names)
-        if (strtol(name, NULL, 10) > 1)
-            return 0;
-    return 1;
-}
-
-int pod_list_processes(const struct pod *pod, json_t **out, struct tt_error *error)
-{
-    AUTO_JSON json_t *processes = json_array();
-    TRY(allocated(processes, error));
-    AUTO_STRLIST struct strlist names = {0};
-    AUTO_CLOSE int listing = pod->handle.namespaces & CLONE_NEWPID ? fs_open_folder(pod->proc_fd, ".") : -1;
-    if (listing >= 0)
-        (void)fs_list(listing, &names);
-    STRLIST_EACH(name, &names)
-        if (strtol(name, NULL, 10) > 1)
-            TRY(list_process(pod, name, processes, error));
-    TRY(strlist_check(&names, error));
-    *out = TAKE(processes);
-    return 0;
 }

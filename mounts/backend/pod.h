@@ -41,5 +41,5 @@ bool pod_take_loss(const char *folder);
 
 /* [{pid, command}]: what commands have left running, without tasktrail's own processes. */
 int pod_list_processes(const struct pod *pod, json_t **out, struct tt_error *error);
-/* Returns 1 if a lasting pod has no process but its init, or is not there. */
+/* Returns 1 if a lasting pod has no process of a command, or is not there. */
 int pod_is_empty(const char *folder, struct tt_error *error);

@@ -26,16 +26,26 @@ static void require(bool done, const char *path)
 
 /* Changes this one mount, never its filesystem. The kernel refuses to clear an inherited flag, so those are
  * given again; it keeps the ones for access times by itself. */
-static bool add_mount_flags(const char *path, unsigned long flags)
+static bool set_mount_flags(const char *path, unsigned long flags)
+{
+    return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | flags, NULL) == 0;
+}
+
+static bool get_mount_flags(const char *path, unsigned long *out)
 {
     struct statfs status;
     if (statfs(path, &status) < 0)
         return false;
-    unsigned long present =
-        (status.f_flags & ST_RDONLY ? MS_RDONLY : 0) | (status.f_flags & ST_NOSUID ? MS_NOSUID : 0) |
-        (status.f_flags & ST_NODEV ? MS_NODEV : 0) | (status.f_flags & ST_NOEXEC ? MS_NOEXEC : 0);
-    return (present & flags) == flags ||
-           mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | present | flags, NULL) == 0;
+    *out = (status.f_flags & ST_RDONLY ? MS_RDONLY : 0) | (status.f_flags & ST_NOSUID ? MS_NOSUID : 0) |
+           (status.f_flags & ST_NODEV ? MS_NODEV : 0) | (status.f_flags & ST_NOEXEC ? MS_NOEXEC : 0);
+    return true;
+}
+
+static bool add_mount_flags(const char *path, unsigned long flags)
+{
+    unsigned long present = 0;
+    return get_mount_flags(path, &present) &&
+           ((present & flags) == flags || set_mount_flags(path, present | flags));
 }
 
 static bool bind_with_flags(const char *source, const char *target, unsigned long flags)
@@ -111,7 +121,11 @@ void confine_root(const char *masks, size_t masks_size)
         require(errno == EPERM && unshare(CLONE_NEWNS) == 0, "/proc");
     cover_entries("/dev", cover_device);
     reopen_null_streams();
+    /* A bind inherits this, which saves a call for each entry. */
+    unsigned long flags = 0;
+    require(get_mount_flags("/proc", &flags) && add_mount_flags("/proc", MS_RDONLY), "/proc");
     cover_entries("/proc", cover_kernel_entry);
+    require((flags & MS_RDONLY) || set_mount_flags("/proc", flags), "/proc");
     for (const char *path = masks; path < masks + masks_size; path += strlen(path) + 1)
         mask_private_path(path);
     require(chdir("/") == 0, "/");

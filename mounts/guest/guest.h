@@ -24,7 +24,9 @@ struct job {
     char **argv;
     char **env;
     bool hides_title;
-    enum guest_event refusal; /* why it could not be started */
+    pid_t first;                 /* the command's first process, until it is the reaper's */
+    int first_fd;                /* a socket to it, until its exec */
+    struct guest_report refusal; /* why it could not be started; else GUEST_READY */
 };
 
 /* Writes "tasktrail: WHAT: REASON" on stderr. */
@@ -50,10 +52,14 @@ bool landlock_is_writable(const struct landlock *landlock, int fd);
 /* Exits unless each bind of GUEST_PLACES_VARIABLE shows the right file. */
 void places_check(void);
 
-/* False if the supervisor left without giving one. It leaves `setup` as it is. */
+/* Forks and confines the command's first process before the command is known, or sets `refusal`. */
+void job_prepare(struct job *job);
+/* False if the supervisor left without giving one, or if that process was killed first. */
 bool job_receive(struct job *job);
-/* Starts the command's first process, and returns its id; or -1, errno and its `refusal`. */
-pid_t job_start(struct job *job);
+/* Passes the command on to that process. */
+void job_start(struct job *job);
+/* Once the process has ended: true, with `refusal`, if it did not get as far as the exec. */
+bool job_was_refused(struct job *job);
 void job_free(struct job *job);
 
 /* Hiding a shell's arguments from `ps`. */
@@ -69,7 +75,7 @@ enum guest_event limit_apply(const struct job *job);
 int64_t limit_cpu_safe_ns(const struct job *job);
 
 /* Returns when every process of the command has been reaped. `child_signals` is a signalfd for SIGCHLD. */
-struct guest_report reaper_run(pid_t first, int child_signals, const struct job *job);
+struct guest_report reaper_run(int child_signals, const struct job *job);
 
 /* After a report that left processes running: returns when they have all ended. */
 void reaper_outlast(int child_signals, struct job *job);

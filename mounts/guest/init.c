@@ -1,4 +1,4 @@
-/* PID 1 of a sandbox: locks itself down, runs one command, and reports when nothing of it is left. */
+/* PID 1 of a sandbox: locks itself down, runs a command, and reports when nothing of it is left. */
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -91,13 +91,50 @@ static bool announce(void)
 
 static struct guest_report run(int child_signals, struct job *job)
 {
-    if (chdir(job->strings) < 0)
-        return (struct guest_report){.event = GUEST_BAD_CWD, .os_error = errno};
-    pid_t first = job_start(job);
-    if (first < 0)
-        return (struct guest_report){.event = (int32_t)job->refusal, .os_error = errno};
+    if (job->refusal.event != GUEST_READY)
+        return job->refusal;
+    (void)prctl(PR_SET_NAME, "tasktrail-init");
+    job_start(job);
     trace_begin(job);
-    return reaper_run(first, child_signals, job);
+    struct guest_report report = reaper_run(child_signals, job);
+    job->first = 0;
+    return job_was_refused(job) ? job->refusal : report;
+}
+
+/* Ending now would take the processor from the supervisor, which has the command still to record. */
+static bool await_next(void)
+{
+    char order = GUEST_STOP;
+    while (order == GUEST_STOP && TEMP_FAILURE_RETRY(read(GUEST_SOCKET_FD, &order, 1)) == 1) {
+    }
+    return order == GUEST_NEXT;
+}
+
+/* Returns whether another command follows. */
+static bool serve(int child_signals, struct job job)
+{
+    (void)prctl(PR_SET_NAME, GUEST_IDLE_NAME);
+    if (!announce())
+        return false;
+    job_prepare(&job);
+    if (!job_receive(&job)) {
+        job_free(&job);
+        return false;
+    }
+    struct guest_report report = run(child_signals, &job);
+    /* Before the report, so that the held descriptor is closed by the time the caller hears of the end. */
+    cleanup_close(&job.fds[GUEST_SLOT_HOLD]);
+    if (report.left_running == 0)
+        job_free(&job);
+    else
+        trace_outlast(&job);
+    bool sent = channel_send(GUEST_SOCKET_FD, &report, sizeof report, NULL, 0) == 0;
+    if (report.left_running > 0)
+        reaper_outlast(child_signals, &job);
+    if (!sent || report.left_running > 0 || !await_next())
+        return false;
+    trace_reset();
+    return true;
 }
 
 static void adopt_orphans(void)
@@ -147,18 +184,7 @@ int main(int argc, char **argv)
 
     struct job job = {
         .landlock = under_landlock ? &landlock : NULL, .setup = direct ? NULL : &setup, .in_pod = in_pod};
-    if (!announce() || !job_receive(&job))
-        return EXIT_SUCCESS;
-    setup.features |= job.request.features;
-    struct guest_report report = run(child_signals, &job);
-    /* Before the report, so that the held descriptor is closed by the time the caller hears of the end. */
-    cleanup_close(&job.fds[GUEST_SLOT_HOLD]);
-    if (report.left_running == 0)
-        job_free(&job);
-    else
-        trace_outlast(&job);
-    int sent = channel_send(GUEST_SOCKET_FD, &report, sizeof report, NULL, 0);
-    if (report.left_running > 0)
-        reaper_outlast(child_signals, &job);
-    return sent < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    while (serve(child_signals, job)) {
+    }
+    return EXIT_SUCCESS;
 }

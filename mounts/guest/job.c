@@ -1,4 +1,5 @@
 /* Receiving the command, and starting its first process. */
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -22,11 +23,10 @@ static char **split_strings(char **next, size_t count)
     return items;
 }
 
-bool job_receive(struct job *job)
+static bool receive(int socket_fd, struct job *job)
 {
-    job->listener_fd = -1;
     int fds[GUEST_SLOT_COUNT];
-    if (channel_receive(GUEST_SOCKET_FD, &job->request, sizeof job->request, fds, GUEST_SLOT_COUNT) < 0)
+    if (channel_receive(socket_fd, &job->request, sizeof job->request, fds, GUEST_SLOT_COUNT) < 0)
         return false;
     for (unsigned slot = 0, used = 0; slot < GUEST_SLOT_COUNT; slot++)
         job->fds[slot] = job->request.slots & (1U << slot) ? fds[used++] : -1;
@@ -34,12 +34,13 @@ bool job_receive(struct job *job)
     AUTO_FREE char *strings = malloc(job->request.strings_size);
     if (!strings)
         guest_die("cannot hold the command");
-    if (channel_receive(GUEST_SOCKET_FD, strings, job->request.strings_size, NULL, 0) < 0)
+    if (channel_receive(socket_fd, strings, job->request.strings_size, NULL, 0) < 0)
         return false;
     char *next = strings + strlen(strings) + 1;
     job->argv = split_strings(&next, job->request.argument_count);
     job->env = split_strings(&next, job->request.variable_count);
     job->strings = TAKE(strings);
+    job->hides_title &= job->request.is_bash != 0;
     return true;
 }
 
@@ -63,13 +64,10 @@ static void exec_sh(const struct job *job)
 
 static _Noreturn void become_command(const struct job *job)
 {
-    sigset_t none;
-    sigemptyset(&none);
     if (!place(job->fds[GUEST_SLOT_STDERR], STDERR_FILENO) ||
         !place(job->fds[GUEST_SLOT_STDOUT], STDOUT_FILENO) ||
         !place(job->fds[GUEST_SLOT_STDIN], STDIN_FILENO) ||
-        !place(job->fds[GUEST_SLOT_TEXT], GUEST_TEXT_FD) || setsid() < 0 ||
-        sigprocmask(SIG_SETMASK, &none, NULL) < 0) {
+        !place(job->fds[GUEST_SLOT_TEXT], GUEST_TEXT_FD)) {
         guest_complain("cannot set up the command's process", strerrordesc_np(errno));
         _exit(SHELL_CANNOT_RUN);
     }
@@ -92,57 +90,91 @@ static _Noreturn void become_command(const struct job *job)
     _exit(missing ? SHELL_NOT_FOUND : SHELL_CANNOT_RUN);
 }
 
-/* In the child, since the init must stay free of all these. It tells the init how that went. */
-static void restrict_or_exit(const struct job *job, int report_fd)
+static _Noreturn void refuse(int init_fd, enum guest_event event, int os_error)
 {
+    (void)channel_send(init_fd, &(struct guest_report){(int32_t)event, os_error}, sizeof(struct guest_report),
+                       NULL, 0);
+    _exit(EXIT_FAILURE);
+}
+
+/* In the child, since the init must stay free of all these. */
+static void confine(const struct job *job, int init_fd)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    if (close(GUEST_SOCKET_FD) < 0 || setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+        refuse(init_fd, GUEST_NO_FORK, errno);
     AUTO_CLOSE int listener_fd = -1;
-    struct guest_report report = {.event = (int32_t)limit_apply(job)};
-    report.os_error = errno;
-    if (report.event == GUEST_READY && job->setup) {
-        int code = job->landlock ? landlock_enter(job->landlock) : 0;
-        report.os_error = -(code < 0 ? code : calls_install(job->setup->features, &listener_fd));
-        report.event = report.os_error ? GUEST_NO_FILTER : GUEST_READY;
-    }
-    if (channel_send(report_fd, &report, sizeof report, &listener_fd, listener_fd >= 0) < 0 ||
-        report.event != GUEST_READY)
+    int code = job->landlock ? landlock_enter(job->landlock) : 0;
+    if (code >= 0 && job->setup)
+        code = calls_install(job->setup->features, &listener_fd);
+    if (code < 0)
+        refuse(init_fd, GUEST_NO_FILTER, -code);
+    const struct guest_report ready = {GUEST_READY};
+    if (channel_send(init_fd, &ready, sizeof ready, &listener_fd, listener_fd >= 0) < 0)
         _exit(EXIT_FAILURE);
 }
 
-/* Like fork, with the child under the job's limits and its table of calls. */
-static pid_t fork_restricted(struct job *job)
+static _Noreturn void await_command(struct job *job, int init_fd)
 {
-    job->refusal = GUEST_NO_FORK;
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return -1;
-    AUTO_CLOSE int our_end = ends[0];
-    AUTO_CLOSE int their_end = ends[1];
-    pid_t pid = fork();
-    if (pid == 0)
-        restrict_or_exit(job, their_end);
-    cleanup_close(&their_end);
-    struct guest_report report;
-    /* A child that a limit killed before it could report is the reaper's to describe. */
-    if (pid <= 0 || channel_receive(our_end, &report, sizeof report, &job->listener_fd, 1) < 0 ||
-        report.event == GUEST_READY)
-        return pid;
-    (void)waitpid(pid, NULL, 0);
-    job->refusal = (enum guest_event)report.event;
-    errno = report.os_error;
-    return -1;
+    confine(job, init_fd);
+    if (!receive(init_fd, job))
+        _exit(EXIT_SUCCESS);
+    if (chdir(job->strings) < 0)
+        refuse(init_fd, GUEST_BAD_CWD, errno);
+    enum guest_event event = limit_apply(job);
+    if (event != GUEST_READY)
+        refuse(init_fd, event, errno);
+    become_command(job);
 }
 
-pid_t job_start(struct job *job)
+void job_prepare(struct job *job)
 {
-    job->hides_title = job->request.is_bash && title_can_be_hidden();
-    pid_t pid = fork_restricted(job);
-    if (pid == 0)
-        become_command(job);
-    for (int slot = 0; slot < GUEST_SLOT_COUNT; slot++) {
-        if (slot != GUEST_SLOT_HOLD && slot < GUEST_SLOT_CPU_STAT)
-            cleanup_close(&job->fds[slot]);
-    }
-    return pid;
+    job->listener_fd = job->first_fd = -1;
+    for (int slot = 0; slot < GUEST_SLOT_COUNT; slot++)
+        job->fds[slot] = -1;
+    job->hides_title = title_can_be_hidden();
+    int ends[2] = {-1, -1};
+    job->first = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
+    if (job->first < 0)
+        job->refusal = (struct guest_report){GUEST_NO_FORK, errno};
+    cleanup_close(&ends[job->first == 0 ? 0 : 1]);
+    if (job->first == 0)
+        await_command(job, ends[1]);
+    job->first_fd = ends[0];
+    if (job->first > 0)
+        (void)channel_receive(job->first_fd, &job->refusal, sizeof job->refusal, &job->listener_fd, 1);
+}
+
+bool job_receive(struct job *job)
+{
+    struct pollfd news[] = {{GUEST_SOCKET_FD, POLLIN},
+                            {job->refusal.event == GUEST_READY ? job->first_fd : -1, POLLIN}};
+    return TEMP_FAILURE_RETRY(poll(news, COUNT_OF(news), -1)) > 0 && news[0].revents &&
+           receive(GUEST_SOCKET_FD, job);
+}
+
+/* If the process is gone, that is the reaper's to describe. */
+void job_start(struct job *job)
+{
+    struct guest_request request = job->request;
+    request.slots &= (1U << GUEST_SLOT_HOLD) - 1;
+    int fds[GUEST_SLOT_HOLD];
+    size_t count = 0;
+    for (int slot = 0; slot < GUEST_SLOT_HOLD; slot++)
+        if (job->fds[slot] >= 0)
+            fds[count++] = take_fd(&job->fds[slot]);
+    /* Another command of the pod may have stopped it. */
+    (void)kill(job->first, SIGCONT);
+    if (channel_send(job->first_fd, &request, sizeof request, fds, count) == 0)
+        (void)channel_send(job->first_fd, job->strings, request.strings_size, NULL, 0);
+    while (count > 0)
+        close(fds[--count]);
+}
+
+bool job_was_refused(struct job *job)
+{
+    return recv(job->first_fd, &job->refusal, sizeof job->refusal, MSG_DONTWAIT) == sizeof job->refusal;
 }
 
 void job_free(struct job *job)
@@ -150,6 +182,9 @@ void job_free(struct job *job)
     for (int slot = 0; slot < GUEST_SLOT_COUNT; slot++)
         cleanup_close(&job->fds[slot]);
     cleanup_close(&job->listener_fd);
+    cleanup_close(&job->first_fd);
+    if (job->first > 0 && kill(job->first, SIGKILL) == 0)
+        (void)waitpid(job->first, NULL, 0);
     free(job->strings);
     free(job->argv);
     free(job->env);

@@ -5,8 +5,9 @@
  *                /dev/shm, then its writable paths
  *   init:        a GUEST_READY report, with its own pidfd, its network and mount namespaces and its root
  *   supervisor:  a request with its descriptors, then the request's strings
- *   supervisor:  perhaps one more byte, to stop the command
+ *   supervisor:  perhaps GUEST_STOP
  *   init:        one more report, once no process of the command is left
+ *   supervisor:  perhaps GUEST_NEXT, to go on from the GUEST_READY report
  *
  * If the socket closes, the init kills everything. In a pod, it reports without waiting for what the command
  * left running, and stays to read what that writes. */
@@ -30,6 +31,15 @@ enum {
 #define GUEST_MODE_DIRECT "--direct"
 #define GUEST_MODE_LANDLOCK "--landlock"
 #define GUEST_MODE_JOIN "--join"
+
+/* The name of an init whose only child is waiting for a command. */
+#define GUEST_IDLE_NAME "tasktrail-idle"
+
+/* Each is sent as one byte. */
+enum guest_order {
+    GUEST_STOP,
+    GUEST_NEXT,
+};
 
 /* Where bash finds a text that is too long for an argument, and what it is given instead. */
 enum {
@@ -75,9 +85,9 @@ enum guest_slot {
     GUEST_SLOT_STDOUT,
     GUEST_SLOT_STDERR,
     GUEST_SLOT_TEXT,
-    GUEST_SLOT_HOLD,
     GUEST_SLOT_CGROUP, /* the cgroup.procs that the command joins by */
-    /* The init keeps the rest while any process lives. */
+    /* The command's process gets none of the rest. */
+    GUEST_SLOT_HOLD,
     GUEST_SLOT_CPU_STAT,      /* that cgroup's cpu.stat */
     GUEST_SLOT_CGROUP_LOCK,   /* keeps it from being swept away */
     GUEST_SLOT_STDOUT_READER, /* in a pod: the other ends of those two */
@@ -98,7 +108,6 @@ struct guest_limits {
 };
 
 struct guest_request {
-    uint64_t features; /* besides the setup's */
     int64_t timeout_ns;
     struct guest_limits limits;
     uint64_t strings_size; /* the directory, the arguments and the environment, each with its NUL */

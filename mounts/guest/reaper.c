@@ -110,14 +110,28 @@ static void terminate_all(struct reaper *reaper, enum guest_event cause)
     enter(reaper, PHASE_TERMINATING, GUEST_GRACE_NS);
 }
 
+static int64_t timeval_ns(struct timeval time)
+{
+    return time.tv_sec * NS_PER_SECOND + time.tv_usec * NS_PER_US;
+}
+
+static void add_usage(struct guest_report *report, const struct rusage *usage)
+{
+    report->cpu_ns += timeval_ns(usage->ru_utime) + timeval_ns(usage->ru_stime);
+    report->max_rss_bytes = GREATER(report->max_rss_bytes, (int64_t)usage->ru_maxrss * 1024);
+}
+
 /* Returns whether any child is left. Orphans become children of the init, so no child means no process. */
 static bool reap(struct reaper *reaper, const struct job *job)
 {
     for (;;) {
         int status = 0;
-        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+        struct rusage usage;
+        pid_t pid = wait4(-1, &status, WNOHANG | __WALL, &usage);
         if (pid <= 0)
             return pid == 0;
+        if (!WIFSTOPPED(status))
+            add_usage(&reaper->report, &usage);
         if (pid == reaper->first && WIFSTOPPED(status) && reaper->awaits_title)
             reaper->awaits_title = !title_finish(pid, WSTOPSIG(status), job);
         /* A child that asks to be traced by its parent reports its stops too. */
@@ -182,15 +196,10 @@ static void wait_for_news(struct reaper *reaper, int child_signals, const struct
         reaper->listener_fd = -1;
 }
 
-static int64_t timeval_ns(struct timeval time)
-{
-    return time.tv_sec * NS_PER_SECOND + time.tv_usec * NS_PER_US;
-}
-
-struct guest_report reaper_run(pid_t first, int child_signals, const struct job *job)
+struct guest_report reaper_run(int child_signals, const struct job *job)
 {
     int64_t started_ns = now_ns();
-    struct reaper reaper = {.first = first,
+    struct reaper reaper = {.first = job->first,
                             .awaits_title = job->hides_title,
                             .socket_fd = GUEST_SOCKET_FD,
                             .listener_fd = job->listener_fd,
@@ -198,12 +207,7 @@ struct guest_report reaper_run(pid_t first, int child_signals, const struct job 
     enter(&reaper, PHASE_RUNNING, job->request.timeout_ns);
     while (reaper.report.left_running == 0 && reap(&reaper, job))
         wait_for_news(&reaper, child_signals, job);
-
-    struct rusage usage = {0};
-    (void)getrusage(RUSAGE_CHILDREN, &usage);
     reaper.report.wall_ns = now_ns() - started_ns;
-    reaper.report.cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
-    reaper.report.max_rss_bytes = (int64_t)usage.ru_maxrss * 1024;
     return reaper.report;
 }
 

@@ -1,5 +1,7 @@
 #include "mounts/guest/trace.h"
 
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 
 static int trace_fd = -1;
@@ -36,6 +38,20 @@ void trace_outlast(const struct job *job)
 {
     trace_fd = job->fds[GUEST_SLOT_POD_TRACE];
     is_shared = true;
+}
+
+void trace_clear(void *table, size_t size)
+{
+    if (madvise(table, size, MADV_DONTNEED) < 0)
+        memset(table, 0, size);
+}
+
+void trace_reset(void)
+{
+    trace_fd = -1;
+    free(TAKE(paths));
+    trace_reset_programs();
+    trace_reset_files();
 }
 
 const char *trace_paths(void)

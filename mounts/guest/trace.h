@@ -9,6 +9,14 @@
 void trace_begin(const struct job *job);
 /* Before the report: what happens from now on goes into the pod's file, for a later step. */
 void trace_outlast(const struct job *job);
+/* Forgets the command, before the init runs another. */
+void trace_reset(void);
+void trace_reset_programs(void);
+void trace_reset_files(void);
+
+/* A table of whole pages, which trace_clear zeroes without touching those that were never used. */
+#define TRACE_TABLE _Alignas(1 << 16)
+void trace_clear(void *table, size_t size);
 
 /* Takes `list`, `program` and `detail` from the record. False if it is left out, which is counted. */
 bool trace_send(struct trace_record record, const void *bytes, size_t size);

@@ -16,6 +16,13 @@ struct place {
     int lookups;
 };
 
+static TRACE_TABLE uint64_t recent[RECENT_SLOTS];
+
+void trace_reset_files(void)
+{
+    trace_clear(recent, sizeof recent);
+}
+
 static bool is_hidden(const char *path)
 {
     const char *hidden = trace_paths();
@@ -98,7 +105,6 @@ static int locate(struct call *call, int dir_fd, char *path, int flags, struct p
 /* It drops what repeats the last record about that path, so that a loop does not use up the list. */
 static void send_path(struct call *call, enum trace_list list, uint32_t detail, const char *path)
 {
-    static uint64_t recent[RECENT_SLOTS];
     struct trace_record record = {.list = list, .program = trace_program_of(call), .detail = detail};
     size_t size = strlen(path) + 1;
     uint64_t key = trace_hash(path, size) + list;

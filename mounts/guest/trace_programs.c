@@ -39,7 +39,7 @@ struct process {
 };
 
 /* In both tables, a newer entry takes an older one's slot. */
-static struct exec {
+static TRACE_TABLE struct exec {
     pid_t id;
     uint64_t started; /* the process, in clock ticks */
     uint64_t noticed; /* the program, likewise */
@@ -48,12 +48,19 @@ static struct exec {
     uint32_t replaced; /* the program that the process ran before, or 0 */
 } execs[SLOTS];
 
-static struct layout {
+static TRACE_TABLE struct layout {
     uint64_t key;
     uint32_t program;
 } layouts[SLOTS];
 
 static uint32_t program_count;
+
+void trace_reset_programs(void)
+{
+    trace_clear(execs, sizeof execs);
+    trace_clear(layouts, sizeof layouts);
+    program_count = 0;
+}
 
 static bool read_process(pid_t id, struct process *out)
 {

@@ -5,8 +5,7 @@
 #include "mounts/plan/etc_watch.h"
 #include "mounts/plan/plan.h"
 
-/* False if the plan depends on more than a fingerprint can show: hidden or protected paths, limits, or
- * another command's network. */
+/* False if the plan is for one command only, or depends on more than a fingerprint can show. */
 bool fingerprint_covers(const struct sandbox_plan *plan);
 
 /* Of the plan and of all that it binds. False if it cannot be taken. */

@@ -109,19 +109,10 @@ static int add_given(struct layout *layout, const struct setup_op *op, struct tt
     return add_layer(layout, layer, error);
 }
 
-/* Opens a path as bubblewrap will find it: only the pod sees the files of a layered workspace there. */
-static int open_source(const struct layout *layout, const char *path)
-{
-    const struct sandbox_plan *plan = layout->plan;
-    const char *rest = plan_has_layered_workspace(plan) ? path_within(path, plan->workspace) : NULL;
-    return rest ? fs_open_without_links_at(plan->attached.pod->workspace_fd, rest[0] ? rest : ".")
-                : fs_open_without_links(path);
-}
-
 /* Fails with ELOOP if there is a link on the way. */
 static int examine(const struct layout *layout, const char *path, struct stat *status)
 {
-    AUTO_CLOSE int fd = open_source(layout, path);
+    AUTO_CLOSE int fd = plan_open_source(layout->plan, path);
     return fd < 0 ? -1 : fstat(fd, status);
 }
 
@@ -217,7 +208,7 @@ static int restore_search(const struct layout *layout, const char *folder, const
 {
     if (status->st_uid != geteuid() || (status->st_mode & S_IXUSR))
         return 0;
-    AUTO_CLOSE int fd = open_source(layout, folder);
+    AUTO_CLOSE int fd = plan_open_source(layout->plan, folder);
     AUTO_FREE char *by_fd = text_format("/proc/self/fd/%d", fd);
     TRY(allocated(by_fd, error));
     if (chmod(by_fd, (status->st_mode & ALLPERMS) | S_IXUSR) < 0)

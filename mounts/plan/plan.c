@@ -1,5 +1,7 @@
 #include "mounts/plan/plan.h"
 
+#include "base/fs.h"
+#include "base/path.h"
 #include "base/text.h"
 
 void sandbox_plan_free(struct sandbox_plan *plan)
@@ -27,6 +29,16 @@ bool plan_has_new_dev(const struct sandbox_plan *plan)
             (text_equal(op->source, "/dev") || text_equal(op->target, "/dev")))
             return false;
     return true;
+}
+
+int plan_open_source(const struct sandbox_plan *plan, const char *path)
+{
+    const char *rest = plan_has_layered_workspace(plan) ? path_within(path, plan->workspace) : NULL;
+    if (rest)
+        return fs_open_without_links_at(plan->attached.pod->workspace_fd, rest[0] ? rest : ".");
+    rest = plan->image_root && plan->attached.pod ? path_within(path, plan->image_root) : NULL;
+    return rest ? fs_open_without_links_at(plan->attached.pod->root_fd, rest[0] ? rest : ".")
+                : fs_open_without_links(path);
 }
 
 int plan_check(const struct sandbox_plan *plan, struct tt_error *error)

@@ -5,7 +5,6 @@
 #include <sched.h>
 
 #include "base/digest.h"
-#include "mounts/limits/limit_set.h"
 #include "mounts/plan/setup.h"
 #include "mounts/plan/targets.h"
 
@@ -17,6 +16,7 @@
     EACH(host_path)  /* where they also see it; may be NULL. `root` must be tasktrail's own. */ \
     EACH(git_config) /* the text of SANDBOX_GIT_CONFIG, if plan_has_new_dev; may be NULL */     \
     EACH(image_root) /* where the pod has its image, if that is the root */                     \
+    EACH(pod_folder) /* that of the attached pod */                                             \
     EACH(uid)        /* in an image, as numbers; otherwise commands have the caller's */        \
     EACH(gid)                                                                                   \
     EACH(scratch)                                                                               \
@@ -32,10 +32,12 @@
     /* These sources are guarded wherever a mount would show them, unless absent or behind a link. */ \
     EACH(hide)                                                                                        \
     EACH(protect)                                                                                     \
-    EACH(read_only) /* like `protect`, but known to be there, so that a spare can have them */
+    EACH(read_only) /* like `protect`, but known to be there */
 
 /* It is hashed as bytes, so it must have no padding. */
 struct plan_settings {
+    int64_t tmpfs_bytes;  /* the size of each tmpfs; 0 for no limit */
+    uint32_t features;    /* of enum guest_feature: the trace and the gateway */
     bool offline;         /* whatever `root` says */
     bool is_trial;        /* the binds of `root` are read-only, but for the branch */
     bool emulates_root;   /* changes of owner, user and group report success, and do nothing */
@@ -48,13 +50,15 @@ struct plan_pod {
     int root_fd;      /* its image, with the branch's changes; or -1 */
     int workspace_fd; /* the overlay that it has at the plan's `workspace`; or -1 */
     int namespaces;   /* CLONE_NEW* flags */
+    uint64_t id;      /* no other pod has it */
 };
 
 /* What belongs to one start of a sandbox. A copy of the plan has none of it, and each may be NULL. */
 struct plan_attachments {
-    const struct limit_set *limits; /* prepared, and outliving the sandbox */
     const struct plan_pod *pod;
     const struct buffer *masks; /* root's, if they are known to be current */
+    const int *program_fd;      /* the init, from program_file_open */
+    bool is_beside_command;     /* one is running, so the modes of its folders are left alone */
 };
 
 #define PLAN_TEXT_MEMBER(name) const char *name;
@@ -94,6 +98,8 @@ const char *plan_keep(struct sandbox_plan *plan, const char *text);
 void plan_guard(struct setup_list *list, const char *const *paths);
 /* Whether its /dev is made for the sandbox, and is not the host's. */
 bool plan_has_new_dev(const struct sandbox_plan *plan);
+/* Opens a path without links, with O_PATH, as bubblewrap will find it: only the pod sees its overlays. */
+int plan_open_source(const struct sandbox_plan *plan, const char *path);
 /* Fails if an allocation for it has. */
 int plan_check(const struct sandbox_plan *plan, struct tt_error *error);
 

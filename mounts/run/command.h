@@ -12,8 +12,9 @@ struct sandbox_command {
     int stdin_fd; /* -1 for none */
     int hold_fd;  /* kept open, out of the command's reach, until all its processes are gone; or -1 */
     bool merge_stderr;
-    struct gateway *gateway; /* may be NULL; it serves the command while that runs */
-    uint64_t trace_features; /* of enum guest_feature; with any, the init writes to `trace_fd` */
+    struct gateway *gateway;        /* may be NULL; it serves the command while that runs */
+    const struct limit_set *limits; /* prepared; may be NULL */
+    bool is_traced;                 /* the init writes to these, as the plan's features say */
     int trace_fd;
     int pod_trace_fd;
 };

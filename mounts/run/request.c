@@ -52,7 +52,7 @@ static int transmit(int socket_fd, struct guest_request request, const int slots
 }
 
 int request_send(int socket_fd, const struct sandbox_command *command, const struct streams *streams,
-                 const struct limit_set *limits, int gateway_fd, bool in_pod, struct tt_error *error)
+                 int gateway_fd, bool in_pod, struct tt_error *error)
 {
     if (!command->text && (!command->argv || !command->argv[0]))
         return error_set(error, TT_INVALID, "there is no command: give a text or a program");
@@ -65,10 +65,7 @@ int request_send(int socket_fd, const struct sandbox_command *command, const str
     const char *const *bash =
         STRINGS("bash", "-c", "--", text_fd >= 0 ? GUEST_TEXT_LOADER : command->text, "bash");
 
-    struct guest_request request = {.features = command->trace_features,
-                                    .timeout_ns = command->timeout_ns,
-                                    .is_bash = command->text != NULL};
-    request.features |= gateway_fd >= 0 ? GUEST_GATEWAY : 0;
+    struct guest_request request = {.timeout_ns = command->timeout_ns, .is_bash = command->text != NULL};
     AUTO_BUFFER struct buffer strings = {0};
     buffer_add(&strings, command->cwd, strlen(command->cwd) + 1);
     request.argument_count = add_strings(&strings, command->text ? bash : command->argv);
@@ -76,7 +73,7 @@ int request_send(int socket_fd, const struct sandbox_command *command, const str
     TRY(buffer_check(&strings, error));
     AUTO_CLOSE int cgroup_fd = -1;
     AUTO_CLOSE int cpu_stat_fd = -1;
-    TRY(limit_set_request(limits, &request.limits, &cgroup_fd, &cpu_stat_fd, error));
+    TRY(limit_set_request(command->limits, &request.limits, &cgroup_fd, &cpu_stat_fd, error));
 
     const int slots[GUEST_SLOT_COUNT] = {
         [GUEST_SLOT_STDIN] = streams->theirs[STDIN_FILENO],
@@ -86,17 +83,17 @@ int request_send(int socket_fd, const struct sandbox_command *command, const str
         [GUEST_SLOT_HOLD] = command->hold_fd,
         [GUEST_SLOT_CGROUP] = cgroup_fd,
         [GUEST_SLOT_CPU_STAT] = cpu_stat_fd,
-        [GUEST_SLOT_CGROUP_LOCK] = in_pod ? limit_set_lock_fd(limits) : -1,
+        [GUEST_SLOT_CGROUP_LOCK] = in_pod ? limit_set_lock_fd(command->limits) : -1,
         [GUEST_SLOT_STDOUT_READER] = in_pod ? streams->ours[STDOUT_FILENO] : -1,
         [GUEST_SLOT_STDERR_READER] = in_pod ? streams->ours[STDERR_FILENO] : -1,
         [GUEST_SLOT_GATEWAY] = gateway_fd,
-        [GUEST_SLOT_TRACE] = command->trace_features ? command->trace_fd : -1,
-        [GUEST_SLOT_POD_TRACE] = command->trace_features && in_pod ? command->pod_trace_fd : -1,
+        [GUEST_SLOT_TRACE] = command->is_traced ? command->trace_fd : -1,
+        [GUEST_SLOT_POD_TRACE] = command->is_traced && in_pod ? command->pod_trace_fd : -1,
     };
     return transmit(socket_fd, request, slots, &strings, error);
 }
 
-void request_stop(int socket_fd)
+void request_order(int socket_fd, enum guest_order order)
 {
-    (void)channel_send(socket_fd, "", 1, NULL, 0);
+    (void)channel_send(socket_fd, &(char){(char)order}, 1, NULL, 0);
 }

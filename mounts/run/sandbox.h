@@ -3,6 +3,7 @@
 #pragma once
 
 #include "mounts/backend/backend.h"
+#include "mounts/limits/limit_set.h"
 #include "mounts/run/command.h"
 
 struct sandbox;
@@ -15,6 +16,16 @@ int sandbox_start(const struct sandbox_plan *plan, struct sandbox **out, struct 
 int sandbox_run(struct sandbox *sandbox, const struct sandbox_command *command,
                 const struct sandbox_watch *watch, struct sandbox_result *result, struct tt_error *error);
 
+/* Does now what sandbox_run would do first. */
+void sandbox_await_start(struct sandbox *sandbox, int timeout_ms);
+
+/* Makes a used sandbox ready for another command, if no one could tell it from a new one. That can be so only
+ * in a lasting pod, after a command that left no process and no file in memory. */
+bool sandbox_renew(struct sandbox *sandbox);
+
+/* Tells the init, whether it has started yet or not, that there is nothing more to do. */
+void sandbox_hang_up(struct sandbox *sandbox);
+
 /* Whether one that has not been used is still there to be. */
 bool sandbox_is_waiting(const struct sandbox *sandbox);
 
@@ -24,7 +35,7 @@ int sandbox_borrow_root(struct sandbox *sandbox, struct tt_error *error);
 
 /* Spends the sandbox on an empty bash command. TT_SANDBOX, with the cause and the remedy,
  * unless that works. */
-int sandbox_probe(struct sandbox *sandbox, struct tt_error *error);
+int sandbox_probe(struct sandbox *sandbox, const struct limit_set *limits, struct tt_error *error);
 
 /* Ends it, used or not, and reaps it. */
 void sandbox_free(struct sandbox *sandbox);

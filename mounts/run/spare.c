@@ -1,9 +1,12 @@
 #include "mounts/run/spare.h"
 
+#include <poll.h>
 #include <semaphore.h>
 
 #include "base/clock.h"
 #include "base/pool.h"
+#include "mounts/backend/pod.h"
+#include "mounts/backend/program_file.h"
 #include "mounts/plan/fingerprint.h"
 #include "mounts/plan/mask.h"
 #include "mounts/plan/repair.h"
@@ -11,72 +14,114 @@
 /* A spare that is wanted so soon after its start was hardly ready. */
 #define HURRY_NS (15 * NS_PER_MS)
 
+enum {
+    /* For the caller's answer, which a start would slow. */
+    HEAD_START_MS = 1,
+    /* After this, the wait is the command's, which can be cancelled. */
+    START_PATIENCE_MS = 200,
+};
+
+extern const struct embedded guest_programs[];
+
 struct spare {
     struct sandbox_plan plan;
-    struct etc_watch *watch;
+    struct spare_commons *commons;
+    struct pod pod; /* one that would end with its last client is kept for the sandbox */
     pthread_t thread;
     bool has_thread;
+    bool is_hurried;
     int64_t started_ns;
+    sem_t relieved;
     sem_t ready;
 
-    /* The thread's, until it is joined: */
+    /* The thread's, once it has waited for `relieved`: */
     struct sandbox *used;
     struct spare *previous;
 
     /* The thread's, until it posts `ready`: */
     struct sandbox *sandbox;
     struct digest fingerprint;
+    bool has_masks;
     struct buffer masks; /* root's, as of that fingerprint */
 };
 
 DEFINE_CLEANUP(struct spare *, spare_free)
 
-struct spare *spare_plan(const struct sandbox_plan *plan, struct etc_watch *watch)
+void spare_commons_open(struct spare_commons *out)
 {
-    CLEANUP(spare_free_p) struct spare *spare = fingerprint_covers(plan) ? calloc(1, sizeof *spare) : NULL;
-    if (!spare || sem_init(&spare->ready, 0, 0) < 0 || plan_copy(plan, &spare->plan, NULL) < 0)
+    *out = (struct spare_commons){ETC_WATCH_INIT(geteuid() == 0 ? "/etc" : NULL),
+                                  program_file_open(guest_programs, NULL)};
+}
+
+void spare_commons_close(struct spare_commons *commons)
+{
+    etc_watch_close(&commons->watch);
+    cleanup_close(&commons->program_fd);
+}
+
+struct spare *spare_plan(const struct sandbox_plan *plan, struct spare_commons *commons)
+{
+    CLEANUP(spare_free_p) struct spare *spare = fingerprint_covers(plan) ? malloc(sizeof *spare) : NULL;
+    if (!spare)
         return NULL;
-    spare->watch = watch;
+    *spare = (struct spare){.commons = commons, .pod = POD_INIT};
+    if (sem_init(&spare->ready, 0, 0) < 0 || sem_init(&spare->relieved, 0, 0) < 0 ||
+        plan_copy(plan, &spare->plan, NULL) < 0 || repair_mount_points(plan, NULL) < 0 ||
+        !fingerprint_take(plan, &commons->watch, &spare->fingerprint))
+        return NULL;
+    if (plan->attached.pod && !plan_shares_processes(plan) &&
+        pod_find(plan->pod_folder, &spare->pod, NULL) <= 0)
+        return NULL;
     return TAKE(spare);
 }
 
-/* Searching /etc is a third of the work of a start, and gives the same while the fingerprint is the same. */
+/* Searching /etc is a third of the work of a start, and gives the same while the fingerprint is the same.
+ * Beside a command, the fingerprint is the one from before it. */
 static bool survey(struct spare *spare)
 {
-    struct digest inherited = spare->fingerprint;
-    if (!fingerprint_take(&spare->plan, spare->watch, &spare->fingerprint))
+    struct sandbox_plan *plan = &spare->plan;
+    struct digest before = spare->fingerprint;
+    if (!plan->attached.is_beside_command &&
+        (repair_mount_points(plan, NULL) < 0 ||
+         !fingerprint_take(plan, &spare->commons->watch, &spare->fingerprint)))
         return false;
-    spare->plan.attached.masks = &spare->masks;
-    if (geteuid() != 0 || digest_equal(inherited, spare->fingerprint))
+    if (geteuid() != 0 || (spare->has_masks && digest_equal(before, spare->fingerprint)))
         return true;
     buffer_free(&spare->masks);
-    return mask_list_paths(&spare->plan, &spare->masks, NULL) == 0;
-}
-
-static void *retire(void *context)
-{
-    struct spare *spare = context;
-    sandbox_free(TAKE(spare->used));
-    spare_free(TAKE(spare->previous));
-    return NULL;
+    return spare->has_masks = mask_list_paths(plan, &spare->masks, NULL) == 0;
 }
 
 /* The fingerprint comes first, so that a change during the start makes it wrong. If anything fails, the next
  * command starts a sandbox itself, and meets the failure there. */
+static void start_sandbox(struct spare *spare)
+{
+    struct sandbox_plan *plan = &spare->plan;
+    CLEANUP(pod_leave) struct pod pod = POD_INIT;
+    if (plan->pod_folder && pod_find(plan->pod_folder, &pod, NULL) <= 0)
+        return;
+    plan->attached.pod = plan->pod_folder ? &pod.handle : NULL;
+    plan->attached.masks = &spare->masks;
+    plan->attached.program_fd = spare->commons->program_fd < 0 ? NULL : &spare->commons->program_fd;
+    if (survey(spare))
+        (void)sandbox_start(plan, &spare->sandbox, NULL);
+    plan->attached.pod = NULL;
+}
+
 static void *prepare(void *context)
 {
     struct spare *spare = context;
-    if (repair_mount_points(&spare->plan, NULL) == 0 && survey(spare))
-        (void)sandbox_start(&spare->plan, &spare->sandbox, NULL);
+    if (!spare->is_hurried)
+        (void)poll(NULL, 0, HEAD_START_MS);
+    start_sandbox(spare);
+    if (!spare->plan.attached.is_beside_command)
+        sandbox_hang_up(spare->used);
+    if (spare->sandbox)
+        sandbox_await_start(spare->sandbox, START_PATIENCE_MS);
     (void)sem_post(&spare->ready);
-    return retire(spare);
-}
-
-static void join(struct spare *spare)
-{
-    if (spare->has_thread)
-        pthread_join(spare->thread, NULL);
-    spare->has_thread = false;
+    (void)TEMP_FAILURE_RETRY(sem_wait(&spare->relieved));
+    sandbox_free(TAKE(spare->used));
+    spare_free(TAKE(spare->previous));
+    return NULL;
 }
 
 static void start(struct spare *spare)
@@ -85,15 +130,20 @@ static void start(struct spare *spare)
     spare->has_thread = thread_start(&spare->thread, prepare, spare, NULL) == 0;
 }
 
+void spare_renew(struct spare *spare, struct sandbox **used)
+{
+    if (!spare->has_thread && sandbox_renew(*used))
+        spare->sandbox = TAKE(*used);
+}
+
 void spare_relieve(struct spare *spare, struct sandbox *used)
 {
-    bool was_started = spare->has_thread;
-    join(spare);
     spare->used = used;
-    if (was_started)
-        spare->has_thread = thread_start(&spare->thread, retire, spare, NULL) == 0;
-    else
+    if (!used)
+        spare_free(TAKE(spare->previous));
+    else if (!spare->has_thread)
         start(spare);
+    (void)sem_post(&spare->relieved);
 }
 
 /* The thread goes on to wait for the used sandbox's end, which no command should wait for. */
@@ -106,40 +156,43 @@ static void await_start(struct spare *spare)
 struct sandbox *spare_take(struct spare *spare, const struct sandbox_plan *plan, struct spare *next)
 {
     CLEANUP(spare_free_p) struct spare *owned = spare;
+    if (!next)
+        return NULL;
+    next->is_hurried = clock_monotonic_ns() - owned->started_ns < HURRY_NS;
     await_start(owned);
-    struct digest now;
-    bool right = owned->sandbox && fingerprint_covers(plan) && fingerprint_take(plan, owned->watch, &now) &&
-                 digest_equal(now, owned->fingerprint) && sandbox_is_waiting(owned->sandbox);
-    struct sandbox *sandbox = right ? TAKE(owned->sandbox) : NULL;
-    if (right && next) {
-        next->fingerprint = owned->fingerprint;
-        next->masks = owned->masks;
-        owned->masks = (struct buffer){0};
-        bool hurried = clock_monotonic_ns() - owned->started_ns < HURRY_NS;
-        next->previous = TAKE(owned);
-        /* Its repairs are done before the command starts; only bubblewrap's work runs beside it. */
-        if (hurried && !fingerprint_is_within_reach(plan)) {
-            start(next);
-            await_start(next);
-        }
-    }
+    if (!digest_equal(next->fingerprint, owned->fingerprint) || !owned->sandbox ||
+        !sandbox_is_waiting(owned->sandbox))
+        return NULL;
+    struct sandbox *sandbox = TAKE(owned->sandbox);
+    next->has_masks = owned->has_masks;
+    next->masks = owned->masks;
+    owned->masks = (struct buffer){0};
+    next->previous = TAKE(owned);
+    next->plan.attached.is_beside_command = next->is_hurried && !fingerprint_is_within_reach(plan);
+    if (next->plan.attached.is_beside_command)
+        start(next);
     return sandbox;
 }
 
 bool spare_is_orphaned(const struct spare *spare)
 {
-    return spare->plan.scratch && access(spare->plan.scratch, F_OK) < 0;
+    return (spare->plan.scratch && access(spare->plan.scratch, F_OK) < 0) ||
+           (spare->pod.socket_fd >= 0 && pod_has_ended(&spare->pod));
 }
 
 void spare_free(struct spare *spare)
 {
     if (!spare)
         return;
-    join(spare);
+    (void)sem_post(&spare->relieved);
+    if (spare->has_thread)
+        pthread_join(spare->thread, NULL);
     (void)sem_destroy(&spare->ready);
+    (void)sem_destroy(&spare->relieved);
     spare_free(spare->previous);
     sandbox_free(spare->sandbox);
     sandbox_free(spare->used);
+    pod_leave(&spare->pod);
     sandbox_plan_free(&spare->plan);
     buffer_free(&spare->masks);
     free(spare);

@@ -54,6 +54,7 @@ int branch_pod_enter(const struct branch *branch, struct pod_needs needs, struct
             error, TT_CONFLICT,
             "the branch's sandbox still has the host's network; run 'network on', then 'network off'");
     plan->attached.pod = &out->pod.handle;
+    plan->pod_folder = plan_keep(plan, options.folder);
     return options.image_root ? plan_image(branch, needs.user, out, plan, error) : 0;
 }
 

@@ -20,7 +20,7 @@ int connections_open(const struct step *step, const struct step_sandbox *sandbox
 {
     const struct branch *branch = step->branch;
     const struct policy *policy = &branch->call->session->policy;
-    if (policy->allow_host.count == 0 && policy->trace < TRACE_PROGRAMS)
+    if (!(trace_features(policy) & GUEST_GATEWAY))
         return 0;
     bool has_list = !branch->is_trial || branch->trial_has_network;
     AUTO_FREE char *names = path_join(branch->paths.pod, "host-names");

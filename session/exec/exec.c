@@ -203,6 +203,10 @@ static int run_in_sandbox(struct run *run, const struct sandbox_command *command
     if (run->live)
         run->live->seq = run->step.seq;
     int code = sandbox_run(run->box.sandbox, command, &watch, result, error);
+    if (run->box.spare)
+        spare_renew(run->box.spare, &run->box.sandbox);
+    else
+        sandbox_hang_up(run->box.sandbox);
     lease_use_stop(&run->lease);
     for (size_t i = 0; i < COUNT_OF(taps); i++) {
         if (code == 0)
@@ -262,7 +266,8 @@ static int supervise(struct run *run, struct sandbox_result *result, struct tt_e
                                       .hold_fd = guest_fd,
                                       .gateway = run->gateway,
                                       .merge_stderr = options->merge_stderr,
-                                      .trace_features = trace_features(&call->session->policy),
+                                      .limits = &run->box.limits,
+                                      .is_traced = run->trace.fd >= 0,
                                       .trace_fd = run->trace.fd,
                                       .pod_trace_fd = run->box.pod.pod.trace_fd};
     return run_in_sandbox(run, &command, result, error);

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "session/branch/git_defaults.h"
 #include "session/branch/sandbox_plan.h"
+#include "session/exec/trace.h"
 #include "session/trust/trust.h"
 
 int step_sandbox_start(struct branch *branch, struct pod_needs needs, bool leased, struct step_sandbox *out,
@@ -12,8 +13,10 @@ int step_sandbox_start(struct branch *branch, struct pod_needs needs, bool lease
     const struct tt_session *session = branch->call->session;
     AUTO_CLOSE int root_fd = branch_open_root(branch, error);
     TRY(root_fd);
-    CLEANUP(sandbox_plan_free) struct sandbox_plan plan = {.attached.limits = &out->limits};
+    CLEANUP(sandbox_plan_free) struct sandbox_plan plan = {0};
     TRY(branch_plan_sandbox(branch, needs.is_trial, &plan, error));
+    plan.settings.tmpfs_bytes = limit_set_tmpfs_bytes(&out->limits);
+    plan.settings.features = trace_features(&session->policy);
     out->has_host_network = !plan.settings.offline;
     TRY(branch_pod_enter(branch, needs, &out->pod, &plan, error));
     if (!needs.is_trial) {

@@ -11,10 +11,11 @@ enum {
     LOCK_TRIES = 100
 };
 
-uint64_t trace_features(const struct policy *policy)
+uint32_t trace_features(const struct policy *policy)
 {
-    return (policy->trace >= TRACE_PROGRAMS ? GUEST_TRACE_PROGRAMS : 0) |
-           (policy->trace == TRACE_FILES ? GUEST_TRACE_FILES : 0);
+    return (policy->trace >= TRACE_PROGRAMS ? GUEST_TRACE_PROGRAMS | GUEST_GATEWAY : 0) |
+           (policy->trace == TRACE_FILES ? GUEST_TRACE_FILES : 0) |
+           (policy->allow_host.count > 0 ? GUEST_GATEWAY : 0);
 }
 
 static void list_paths(const struct branch *branch, struct buffer *out)
@@ -31,7 +32,7 @@ static void list_paths(const struct branch *branch, struct buffer *out)
 /* The records have secrets in them, so they stay off the disk. */
 int trace_open(const struct step *step, struct trace *out, struct tt_error *error)
 {
-    if (!trace_features(&step->branch->call->session->policy))
+    if (step->branch->call->session->policy.trace < TRACE_PROGRAMS)
         return 0;
     AUTO_BUFFER struct buffer paths = {0};
     list_paths(step->branch, &paths);

@@ -16,7 +16,7 @@ struct trace {
 int trace_open(const struct step *step, struct trace *out, struct tt_error *error);
 void trace_free(struct trace *trace);
 /* What the init has to turn on: `enum guest_feature`. */
-uint64_t trace_features(const struct policy *policy);
+uint32_t trace_features(const struct policy *policy);
 
 /* Once the command has ended. `head.is_recording` then says whether there is a trace. After the command's own
  * records, it takes those of processes that earlier steps left in the pod; `pod_fd` is -1 without one. */

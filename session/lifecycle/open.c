@@ -164,12 +164,12 @@ static int probe_sandbox(struct branch *main, bool was_probed, struct tt_error *
 {
     const struct tt_session *session = main->call->session;
     CLEANUP(limit_set_free) struct limit_set limits = {0};
-    CLEANUP(sandbox_plan_free) struct sandbox_plan plan = {.attached.limits = &limits};
+    CLEANUP(sandbox_plan_free) struct sandbox_plan plan = {0};
     TRY(branch_plan_sandbox(main, false, &plan, error));
     TRY(limits_prepare(&session->policy, &limits, error));
     CLEANUP(branch_pod_leave) struct branch_pod pod = BRANCH_POD_INIT;
     TRY(branch_pod_enter(main, (struct pod_needs){0}, &pod, &plan, error));
-    return was_probed ? 0 : probe_plan(&plan, error);
+    return was_probed ? 0 : probe_plan(&plan, &limits, error);
 }
 
 static int start(struct call *call, struct opening *opening, struct tt_error *error)

@@ -8,24 +8,26 @@
 #include "mounts/plan/targets.h"
 #include "mounts/run/sandbox.h"
 
-typedef int (*probe_fn)(const struct sandbox_plan *plan, struct tt_error *error);
+typedef int (*probe_fn)(struct sandbox_plan *plan, const struct limit_set *limits, struct tt_error *error);
 
-static int run_empty_command(const struct sandbox_plan *plan, struct tt_error *error)
+static int run_empty_command(struct sandbox_plan *plan, const struct limit_set *limits,
+                             struct tt_error *error)
 {
+    plan->settings.tmpfs_bytes = limit_set_tmpfs_bytes(limits);
     CLEANUP(sandbox_free_p) struct sandbox *sandbox = NULL;
     TRY(sandbox_start(plan, &sandbox, error));
-    return sandbox_probe(sandbox, error);
+    return sandbox_probe(sandbox, limits, error);
 }
 
-static int probe_in(const char *given_folder, struct sandbox_plan *plan, probe_fn probe,
-                    struct tt_error *error)
+static int probe_in(const char *given_folder, struct sandbox_plan *plan, const struct limit_set *limits,
+                    probe_fn probe, struct tt_error *error)
 {
     AUTO_FREE char *folder = NULL;
     TRY(path_resolve(given_folder, &folder, error));
     plan->workspace = plan->scratch = plan_keep(plan, folder);
     plan->tmp = plan->backend->remaps_paths ? NULL : plan->workspace;
     TRY(root_make((struct root_options){SANDBOX_WORKDIR}, &plan->root, error));
-    return probe(plan, error);
+    return probe(plan, limits, error);
 }
 
 static int probe_default(const struct backend *backend, const struct limit_set *limits, probe_fn probe,
@@ -37,15 +39,15 @@ static int probe_default(const struct backend *backend, const struct limit_set *
     if (!mkdtemp(folder))
         return error_errno(error, "cannot create %s", folder);
     CLEANUP(sandbox_plan_free)
-    struct sandbox_plan plan = {backend, .launcher = BUILDER_PROGRAM, .attached.limits = limits};
-    int code = probe_in(folder, &plan, probe, error);
+    struct sandbox_plan plan = {backend, .launcher = BUILDER_PROGRAM};
+    int code = probe_in(folder, &plan, limits, probe, error);
     TRY(remove_tree(AT_FDCWD, folder, error));
     return code;
 }
 
-int probe_plan(const struct sandbox_plan *plan, struct tt_error *error)
+int probe_plan(struct sandbox_plan *plan, const struct limit_set *limits, struct tt_error *error)
 {
-    int code = run_empty_command(plan, error);
+    int code = run_empty_command(plan, limits, error);
     /* A failure that the default policy does not have is the policy's. */
     if (code != TT_SANDBOX || plan->backend != &bwrap_backend ||
         probe_default(&bwrap_backend, NULL, run_empty_command, NULL) == 0 ||

@@ -12,6 +12,7 @@ int policy_environment(const struct policy *policy, const struct strlist *of_ima
         "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
         ("HOME=" SANDBOX_HOME),
         ("TASKTRAIL_SCRATCH=" SANDBOX_SCRATCH),
+        "SHELL=/bin/bash",
         "LANG=C.UTF-8",
         "TERM=dumb",
         "PAGER=cat",
@@ -20,9 +21,11 @@ int policy_environment(const struct policy *policy, const struct strlist *of_ima
         NULL};
     AUTO_JSON json_t *env = NULL;
     TRY(pairs_to_json("env", defaults, &env, error));
-    /* In an image, HOME depends on the command's user. */
-    if (policy->image)
+    /* In an image, these depend on the command's user. */
+    if (policy->image) {
         json_object_del(env, "HOME");
+        json_object_del(env, "SHELL");
+    }
     STRLIST_EACH(pair, of_image)
         if (pair[0] != '=' && strchr(pair, '='))
             TRY(pair_add(env, "the image's ENV", pair, error));

@@ -31,7 +31,7 @@ struct entry {
 
 struct branch_cache {
     size_t capacity;
-    struct etc_watch watch;
+    struct spare_commons commons;
     pthread_mutex_t mutex; /* guards all below */
     struct entry *entries; /* the latest first */
     pthread_t sweeper;
@@ -42,8 +42,8 @@ int branch_cache_new(size_t branches, struct branch_cache **out, struct tt_error
 {
     *out = malloc(sizeof **out);
     TRY(allocated(*out, error));
-    **out = (struct branch_cache){branches, ETC_WATCH_INIT(geteuid() == 0 ? "/etc" : NULL),
-                                  PTHREAD_MUTEX_INITIALIZER};
+    **out = (struct branch_cache){branches, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    spare_commons_open(&(*out)->commons);
     return 0;
 }
 
@@ -124,7 +124,7 @@ void branch_cache_free(struct branch_cache *cache)
         tt_cancel_free(cache->stop);
     }
     entries_free(cache->entries);
-    etc_watch_close(&cache->watch);
+    spare_commons_close(&cache->commons);
     free(cache);
 }
 
@@ -209,7 +209,7 @@ void branch_cache_put_scan(struct branch_cache *cache, struct branch_cache_key k
 struct sandbox *branch_cache_take_sandbox(struct branch_cache *cache, struct branch_cache_key key,
                                           const struct sandbox_plan *plan, struct spare **next_out)
 {
-    *next_out = cache ? spare_plan(plan, &cache->watch) : NULL;
+    *next_out = cache ? spare_plan(plan, &cache->commons) : NULL;
     struct entry *entry = cache && !plan->settings.is_trial ? check_out(cache, key) : NULL;
     if (!entry)
         return NULL;

@@ -46,7 +46,7 @@ static void probe_with_fake_bwrap(struct fixture *f, const char *script)
     int started = sandbox_start(&f->plan, &sandbox, &f->error);
     assert_int_equal(setenv("PATH", old_path ? old_path : "", 1), 0);
     assert_int_equal(started, 0);
-    assert_int_equal(sandbox_probe(sandbox, &f->error), TT_SANDBOX);
+    assert_int_equal(sandbox_probe(sandbox, NULL, &f->error), TT_SANDBOX);
 }
 
 static void test_what_bubblewrap_says_is_explained(void **state)

@@ -266,8 +266,8 @@ static void test_sandboxes_started_ahead(void **state)
     assert_int_equal(sandbox_start(&f->plan, &used, NULL), 0);
     assert_int_equal(sandbox_start(&f->plan, &unused, NULL), 0);
     sandbox_free(unused);
-    assert_int_equal(sandbox_probe(used, NULL), 0);
-    assert_int_equal(sandbox_probe(used, NULL), TT_INVALID);
+    assert_int_equal(sandbox_probe(used, NULL, NULL), 0);
+    assert_int_equal(sandbox_probe(used, NULL, NULL), TT_INVALID);
     sandbox_free(used);
     assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
 }
