@@ -451,6 +451,13 @@ static int open_reader(struct archive *archive, int64_t pack, int *own_fd_out, s
     return fd;
 }
 
+void archive_prepare(struct archive *archive)
+{
+    HOLD(&archive->mutex);
+    if (!archive->index)
+        (void)find_committed(archive, (struct digest){0}, &(struct location){0}, NULL);
+}
+
 int archive_commit(struct archive *archive, struct tt_error *error)
 {
     HOLD(&archive->mutex);

@@ -51,6 +51,9 @@ int archive_read(struct archive *archive, struct object object, struct buffer *o
 int archive_parts(struct archive *archive, struct object object, struct buffer *ids_out,
                   struct tt_error *error);
 
+/* Does now what the first lookup would have to. That one reports a failure. */
+void archive_prepare(struct archive *archive);
+
 /* Makes all that was put durable: syncs the pack, then commits the index. */
 int archive_commit(struct archive *archive, struct tt_error *error);
 

@@ -1,10 +1,10 @@
 #include "archive/scan.h"
 
+#include "base/cache_file.h"
 #include "base/clock.h"
 #include "base/fs.h"
 
-/* The file never leaves this machine, so it holds the structs as they are in memory,
- * and then their SHA-256. */
+/* The file never leaves this machine, so it holds the structs as they are in memory. */
 struct saved_header {
     char tag[16];
     uint64_t generation;
@@ -195,32 +195,10 @@ void scan_settle(struct scan *scan, uint64_t generation, bool shows_writes)
     scan->unsaved = true;
 }
 
-struct reader {
-    const char *at;
-    size_t left;
-};
-
-static const char *skip(struct reader *reader, size_t size)
-{
-    if (size > reader->left)
-        return NULL;
-    reader->at += size;
-    reader->left -= size;
-    return reader->at - size;
-}
-
-static bool read_into(struct reader *reader, void *out, size_t size)
-{
-    const char *bytes = skip(reader, size);
-    if (bytes)
-        memcpy(out, bytes, size);
-    return bytes != NULL;
-}
-
-static bool load_folder(struct reader *reader, int depth, struct scan_folder **out)
+static bool load_folder(struct cache_reader *reader, int depth, struct scan_folder **out)
 {
     struct saved_folder saved;
-    if (depth > TREE_DEPTH_MAX || !read_into(reader, &saved, sizeof saved))
+    if (depth > TREE_DEPTH_MAX || !cache_read(reader, &saved, sizeof saved))
         return false;
     uint64_t collapsed_at = saved.count > COLLAPSED_BIT && depth > 0 ? saved.count - COLLAPSED_BIT : 0;
     saved.count = collapsed_at ? 0 : saved.count;
@@ -235,7 +213,7 @@ static bool load_folder(struct reader *reader, int depth, struct scan_folder **o
 
     while (folder->count < saved.count) {
         struct saved_entry from;
-        const char *name = read_into(reader, &from, sizeof from) ? skip(reader, from.name_size) : NULL;
+        const char *name = cache_read(reader, &from, sizeof from) ? cache_skip(reader, from.name_size) : NULL;
         if (!name || from.name_size == 0 || name[from.name_size - 1] != '\0')
             return false;
         struct scan_entry *to = &folder->entries[folder->count++];
@@ -257,26 +235,11 @@ static bool load_folder(struct reader *reader, int depth, struct scan_folder **o
     return true;
 }
 
-static bool load(struct scan *scan, const char *path)
-{
-    struct stat status;
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return false;
-    size_t size = (size_t)status.st_size;
-    char *bytes = buffer_extend(&scan->file, size);
-    return bytes && fs_read_full(fd, bytes, size) == status.st_size && scan_decode(scan);
-}
-
 bool scan_decode(struct scan *scan)
 {
-    if (scan->file.size < DIGEST_SIZE)
-        return false;
-    const char *bytes = scan->file.data;
-    struct reader reader = {bytes, scan->file.size - DIGEST_SIZE};
+    struct cache_reader reader = {scan->file.data, scan->file.size};
     struct saved_header header;
-    if (memcmp(digest_of(bytes, reader.left).bytes, bytes + reader.left, DIGEST_SIZE) != 0 ||
-        !read_into(&reader, &header, sizeof header) || memcmp(header.tag, tag, sizeof tag) != 0)
+    if (!cache_read(&reader, &header, sizeof header) || memcmp(header.tag, tag, sizeof tag) != 0)
         return false;
     scan->generation = header.generation;
     return load_folder(&reader, 0, &scan->root);
@@ -285,7 +248,7 @@ bool scan_decode(struct scan *scan)
 void scan_load(struct scan *scan, const char *path)
 {
     scan_free(scan);
-    if (!load(scan, path))
+    if (!cache_file_load(path, &scan->file) || !scan_decode(scan))
         scan_free(scan);
 }
 
@@ -313,8 +276,6 @@ void scan_encode(const struct scan *scan, struct buffer *out)
     memcpy(header.tag, tag, sizeof tag);
     buffer_add(out, &header, sizeof header);
     save_folder(out, scan->root);
-    struct digest checksum = digest_of(out->data, out->size);
-    buffer_add(out, &checksum, sizeof checksum);
 }
 
 void scan_save(struct scan *scan, const char *path)
@@ -323,10 +284,7 @@ void scan_save(struct scan *scan, const char *path)
         return;
     AUTO_BUFFER struct buffer bytes = {0};
     scan_encode(scan, &bytes);
-
-    /* In place, since the checksum exposes a torn write; replacing the file would make ext4 flush it. */
-    AUTO_CLOSE int fd = bytes.failed ? -1 : open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0 || fs_write_all(fd, bytes.data, bytes.size) < 0 || ftruncate(fd, (off_t)bytes.size) < 0)
+    if (!cache_file_save(path, &bytes))
         return;
     scan->unsaved = false;
     scan->unsaved_cost = 0;

@@ -3,6 +3,7 @@
 #include "archive/sparse.h"
 
 #include "base/bytes.h"
+#include "base/cache_file.h"
 #include "base/fs.h"
 #include "base/new_file.h"
 
@@ -16,6 +17,7 @@ static uint64_t add_record(struct buffer *out, const struct scan *scan)
     size_t at = out->size;
     AUTO_BUFFER struct buffer record = {0};
     scan_encode(scan, &record);
+    cache_seal(&record);
     bytes_add(out, record.size, NUMBER_BYTES);
     buffer_add(out, record.data, record.size);
     out->failed |= record.failed;
@@ -86,7 +88,8 @@ static bool load_record(struct scan *scan, const char *path, uint64_t at)
     at = at ? at : read_number(fd, 0);
     uint64_t size = read_number(fd, at);
     char *bytes = size < (uint64_t)status.st_size ? buffer_extend(&scan->file, size) : NULL;
-    return bytes && fs_read_at(fd, bytes, size, at + NUMBER_BYTES) == (ssize_t)size && scan_decode(scan);
+    return bytes && fs_read_at(fd, bytes, size, at + NUMBER_BYTES) == (ssize_t)size &&
+           cache_unseal(&scan->file) && scan_decode(scan);
 }
 
 void sparse_load(struct scan *scan, const char *path)
@@ -112,6 +115,7 @@ bool sparse_expand(struct scan_folder *folder, const char *path)
     part.root->count = 0;
     folder->stamp = part.root->stamp;
     folder->collapsed_at = 0;
+    folder->totals.are_known = false;
     return true;
 }
 

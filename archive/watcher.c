@@ -275,7 +275,8 @@ static bool mark(struct watched *entry, int dir_fd, const char *name, const stru
     bool is_marked = S_ISREG(status->st_mode) ? mark_file(entry, group_fd, dir_fd, name, &now)
                                               : add_mark(watcher, group_fd, events, dir_fd, name) &&
                                                     fstatat(dir_fd, name, &now, AT_SYMLINK_NOFOLLOW) == 0;
-    if (is_marked && now.st_ino == status->st_ino && clock_from_timespec(now.st_ctim) == clock_from_timespec(status->st_ctim))
+    if (is_marked && now.st_ino == status->st_ino &&
+        clock_from_timespec(now.st_ctim) == clock_from_timespec(status->st_ctim))
         return true;
     /* Its other names were without the event for an open meanwhile. */
     HOLD(&watcher->mutex);

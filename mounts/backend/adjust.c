@@ -8,6 +8,7 @@
 
 #include "base/fs.h"
 #include "base/process.h"
+#include "mounts/guest/protocol.h"
 
 struct resizing {
     int mounts_fd;
@@ -37,7 +38,7 @@ static bool open_low_ports(const void *network_fd)
 {
     if (!namespace_enter(*(const int *)network_fd, "/proc/self/ns/net"))
         return false;
-    AUTO_CLOSE int fd = open("/proc/sys/net/ipv4/ip_unprivileged_port_start", O_WRONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(GUEST_LOW_PORTS_SETTING, O_WRONLY | O_CLOEXEC);
     return fd >= 0 && write(fd, "0", 1) == 1;
 }
 

@@ -68,8 +68,7 @@ static int can_size_tmpfs(const char *launcher, struct tt_error *error)
 static int make_options(const struct sandbox_plan *plan, struct strlist *argv, struct adjustments *later,
                         struct tt_error *error)
 {
-    later->opens_low_ports = plan->settings.opens_low_ports && !plan->attached.pod &&
-                             (plan->settings.offline || !setup_shares_network(&plan->root));
+    later->opens_low_ports = geteuid() != 0 && bwrap_opens_low_ports(plan);
     int suits = plan->settings.tmpfs_bytes > 0 ? can_size_tmpfs(plan->launcher, error) : 1;
     TRY(suits);
     return suits ? bwrap_options_make(plan, argv, error)
@@ -158,7 +157,8 @@ static int send_setup(int socket_fd, const struct sandbox_plan *plan, struct tt_
                                             (plan->settings.emulates_root ? GUEST_EMULATE_ROOT : 0),
                                 .kept_capabilities = bwrap_kept_capabilities(plan),
                                 .has_image = plan->image_root != NULL,
-                                .is_root = geteuid() == 0};
+                                .is_root = geteuid() == 0,
+                                .opens_low_ports = bwrap_opens_low_ports(plan)};
     if (plan->image_root || plan_has_layered_workspace(plan))
         setup.features |= GUEST_OVERLAY;
     AUTO_BUFFER struct buffer masks = {0};

@@ -62,6 +62,12 @@ uint64_t bwrap_kept_capabilities(const struct sandbox_plan *plan)
     return text_equal(plan->uid, "0") ? 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER : 0;
 }
 
+bool bwrap_opens_low_ports(const struct sandbox_plan *plan)
+{
+    return plan->settings.opens_low_ports && !plan->attached.pod &&
+           (plan->settings.offline || !setup_shares_network(&plan->root));
+}
+
 static void add_confinement(const struct sandbox_plan *plan, struct setup_list *out)
 {
     add_option(out, "--cap-drop", "ALL");
@@ -80,9 +86,11 @@ static void add_confinement(const struct sandbox_plan *plan, struct setup_list *
         setup_add_bind(out, "/proc/sys", "/proc/sys", false);
         return;
     }
-    /* Root's init covers /proc/sys and more by itself, and then drops these two. */
+    /* Root's init covers /proc/sys and more by itself, and then drops these. */
     add_option(out, "--cap-add", "CAP_SYS_ADMIN");
     add_option(out, "--cap-add", "CAP_SETPCAP");
+    if (bwrap_opens_low_ports(plan))
+        add_option(out, "--cap-add", "CAP_NET_ADMIN");
 }
 
 static void add_tmp(const struct sandbox_plan *plan, struct setup_list *out)

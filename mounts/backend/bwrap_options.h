@@ -18,3 +18,6 @@ int bwrap_options_make_unsized(const struct sandbox_plan *plan, struct strlist *
 /* A bit for each capability that commands keep. An image's root user may pass over the modes of the one
  * user's files, as package managers expect; other users' files and read-only mounts are beyond it. */
 uint64_t bwrap_kept_capabilities(const struct sandbox_plan *plan);
+
+/* Whether the sandbox has a network of its own, whose ports below 1024 are to be open to all. */
+bool bwrap_opens_low_ports(const struct sandbox_plan *plan);

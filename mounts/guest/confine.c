@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -113,7 +114,29 @@ static void reopen_null_streams(void)
     require(fd >= 0 && dup2(fd, STDIN_FILENO) >= 0 && dup2(fd, STDOUT_FILENO) >= 0, "/dev/null");
 }
 
-void confine_root(const char *masks, size_t masks_size)
+static struct {
+    char *masks;
+    size_t masks_size;
+    pthread_t thread;
+    bool has_thread;
+} confinement;
+
+static void *cover_the_rest(UNUSED void *context)
+{
+    /* A bind inherits this, which saves a call for each entry. */
+    unsigned long flags = 0;
+    require(get_mount_flags("/proc", &flags) && add_mount_flags("/proc", MS_RDONLY), "/proc");
+    cover_entries("/proc", cover_kernel_entry);
+    require((flags & MS_RDONLY) || set_mount_flags("/proc", flags), "/proc");
+    const char *end = confinement.masks + confinement.masks_size;
+    for (const char *path = confinement.masks; path < end; path += strlen(path) + 1)
+        mask_private_path(path);
+    require(chdir("/") == 0, "/");
+    return NULL;
+}
+
+/* Capabilities and filters belong to a thread, so the other one keeps what it needs to mount. */
+void confine_root_begin(char *masks, size_t masks_size)
 {
     /* With options such as --uid, bubblewrap leaves the init in a user namespace that does not own its
      * mounts. A copy of them is its own. */
@@ -121,12 +144,17 @@ void confine_root(const char *masks, size_t masks_size)
         require(errno == EPERM && unshare(CLONE_NEWNS) == 0, "/proc");
     cover_entries("/dev", cover_device);
     reopen_null_streams();
-    /* A bind inherits this, which saves a call for each entry. */
-    unsigned long flags = 0;
-    require(get_mount_flags("/proc", &flags) && add_mount_flags("/proc", MS_RDONLY), "/proc");
-    cover_entries("/proc", cover_kernel_entry);
-    require((flags & MS_RDONLY) || set_mount_flags("/proc", flags), "/proc");
-    for (const char *path = masks; path < masks + masks_size; path += strlen(path) + 1)
-        mask_private_path(path);
-    require(chdir("/") == 0, "/");
+    confinement.masks = masks;
+    confinement.masks_size = masks_size;
+    errno = pthread_create(&confinement.thread, NULL, cover_the_rest, NULL);
+    require(errno == 0, "a thread");
+    confinement.has_thread = true;
+}
+
+void confine_root_finish(void)
+{
+    if (confinement.has_thread)
+        require(pthread_join(confinement.thread, NULL) == 0, "a thread");
+    confinement.has_thread = false;
+    free(TAKE(confinement.masks));
 }

@@ -34,13 +34,18 @@ void guest_complain(const char *what, const char *reason);
 /* Complains with errno's text and exits, which ends every process in the namespace. */
 _Noreturn void guest_die(const char *what);
 
-/* Makes the devices and the kernel's entries in /proc read-only, and masks each path of `masks`. It needs
- * CAP_SYS_ADMIN, and must precede the first fork. Both of these exit if they fail. */
-void confine_root(const char *masks, size_t masks_size);
+/* Makes the devices and the kernel's entries in /proc read-only, and masks each path of `masks`, which it
+ * takes over. It needs CAP_SYS_ADMIN, and goes on in a thread until confine_root_finish, which must precede
+ * the first command. These, and the next two, exit if they fail. */
+void confine_root_begin(char *masks, size_t masks_size);
+void confine_root_finish(void);
 /* `kept` has a bit for each capability that stays. */
 void capabilities_drop_all(uint64_t kept);
 /* Leaves the bounding set, which an ordinary user cannot change. With no_new_privs, it gives nothing back. */
 void capabilities_drop_held(uint64_t kept);
+
+/* Sets one of the network namespace's settings to 0. Where /proc/sys is read-only, the default stays. */
+void network_zero_setting(const char *path);
 
 /* False if the supervisor has left. */
 bool landlock_receive(struct guest_setup *setup, struct landlock *out);

@@ -30,7 +30,9 @@ static bool finish_mounts(struct guest_setup *setup)
         guest_die("cannot hold the paths to mask");
     if (channel_receive(GUEST_SOCKET_FD, masks, setup->masks_size, NULL, 0) < 0)
         return false;
-    confine_root(masks, setup->masks_size);
+    if (setup->opens_low_ports)
+        network_zero_setting(GUEST_LOW_PORTS_SETTING);
+    confine_root_begin(TAKE(masks), setup->masks_size);
     return true;
 }
 
@@ -114,10 +116,9 @@ static bool await_next(void)
 static bool serve(int child_signals, struct job job)
 {
     (void)prctl(PR_SET_NAME, GUEST_IDLE_NAME);
-    if (!announce())
-        return false;
     job_prepare(&job);
-    if (!job_receive(&job)) {
+    confine_root_finish();
+    if (!announce() || !job_receive(&job)) {
         job_free(&job);
         return false;
     }
@@ -169,15 +170,13 @@ int main(int argc, char **argv)
     } else if (getpid() != 1 && !in_pod) {
         guest_complain("the init is not PID 1", "the builder must unshare PIDs");
         return EXIT_FAILURE;
-    } else if (finish_mounts(&setup)) {
-        capabilities_drop_all(setup.kept_capabilities);
-        guard_self();
-        install_filter();
     } else {
-        return EXIT_SUCCESS;
+        (in_pod ? adopt_orphans : guard_self)();
+        if (!finish_mounts(&setup))
+            return EXIT_SUCCESS;
+        capabilities_drop_all(setup.kept_capabilities);
+        install_filter();
     }
-    if (in_pod)
-        adopt_orphans();
     reset_signals();
     umask(S_IWGRP | S_IWOTH);
     int child_signals = watch_children();

@@ -64,8 +64,7 @@ static int mount_overlay(const char *lower, const char *upper_and_work, const ch
     return fd;
 }
 
-/* Commands have no capability in the pod's network. Where /proc/sys is read-only, the default stays. */
-static void zero_setting(const char *path)
+void network_zero_setting(const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
     if (fd >= 0 && write(fd, "0", 1) < 0)
@@ -89,10 +88,10 @@ static void set_up(struct pod *pod, const char *folder, const char *image, const
     if (lasts && mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         guest_die("cannot mount /proc");
     if (pod->flags & POD_OWN_NETWORK)
-        zero_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start");
+        network_zero_setting(GUEST_LOW_PORTS_SETTING);
     /* A connection in TIME_WAIT would keep a port from the next command, which expects a new network. */
     if ((pod->flags & POD_OWN_NETWORK) && !lasts)
-        zero_setting("/proc/sys/net/ipv4/tcp_max_tw_buckets");
+        network_zero_setting("/proc/sys/net/ipv4/tcp_max_tw_buckets");
     pod->fds[POD_SLOT_PROC] = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     pod->fds[POD_SLOT_PIDFD] = (int)syscall(SYS_pidfd_open, getpid(), 0);
     if (pod->fds[POD_SLOT_PROC] < 0 || pod->fds[POD_SLOT_PIDFD] < 0)

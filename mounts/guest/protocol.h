@@ -32,6 +32,8 @@ enum {
 #define GUEST_MODE_LANDLOCK "--landlock"
 #define GUEST_MODE_JOIN "--join"
 
+#define GUEST_LOW_PORTS_SETTING "/proc/sys/net/ipv4/ip_unprivileged_port_start"
+
 /* The name of an init whose only child is waiting for a command. */
 #define GUEST_IDLE_NAME "tasktrail-idle"
 
@@ -75,9 +77,10 @@ struct guest_setup {
     uint64_t features;
     uint64_t kept_capabilities; /* a bit for each */
     uint64_t has_image;
-    uint64_t is_root;       /* on the host, whatever the sandbox calls it */
-    uint64_t masks_size;    /* paths in the sandbox to make unreadable, each with its NUL */
-    uint64_t writable_size; /* likewise, for Landlock, the paths that commands may change */
+    uint64_t is_root;         /* on the host, whatever the sandbox calls it */
+    uint64_t opens_low_ports; /* only root's init can */
+    uint64_t masks_size;      /* paths in the sandbox to make unreadable, each with its NUL */
+    uint64_t writable_size;   /* likewise, for Landlock, the paths that commands may change */
 };
 
 enum guest_slot {

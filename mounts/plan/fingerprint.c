@@ -167,16 +167,19 @@ bool fingerprint_is_within_reach(const struct sandbox_plan *plan)
 
 bool fingerprint_take(const struct sandbox_plan *plan, struct etc_watch *watch, struct digest *out)
 {
-    uint64_t epoch = etc_watch_epoch(watch);
+    uint64_t epoch = watch ? etc_watch_epoch(watch) : 1;
+    AUTO_BUFFER struct buffer bytes = {0};
+    plan_encode(plan, &bytes);
     struct hasher hasher;
     hasher_start(&hasher);
     hasher_add(&hasher, &epoch, sizeof epoch);
-    plan_hash(plan, &hasher);
+    hasher_add(&hasher, (const void *)&plan->backend, sizeof(void *));
+    hasher_add(&hasher, buffer_text(&bytes), bytes.size);
     add_place(&hasher, plan, plan->store, true);
     if (plan->attached.pod)
         hasher_add(&hasher, &plan->attached.pod->id, sizeof plan->attached.pod->id);
     bool whole = add_mounts(&hasher, plan) && add_guarded(&hasher, plan, &plan->hide) &&
                  add_guarded(&hasher, plan, &plan->protect) && add_guarded(&hasher, plan, &plan->read_only);
     *out = hasher_finish(&hasher);
-    return whole && epoch != 0;
+    return whole && !bytes.failed && epoch != 0;
 }

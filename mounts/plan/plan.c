@@ -1,5 +1,6 @@
 #include "mounts/plan/plan.h"
 
+#include "base/cache_file.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -59,33 +60,73 @@ int plan_copy(const struct sandbox_plan *plan, struct sandbox_plan *out, struct 
     return plan_check(out, error);
 }
 
-static void hash_text(struct hasher *hasher, const char *text)
+static void encode_text(struct buffer *out, const char *text)
 {
-    size_t size = text ? strlen(text) + 1 : 0;
-    hasher_add(hasher, &size, sizeof size);
-    hasher_add(hasher, text ? text : "", size);
+    uint32_t size = text ? (uint32_t)strlen(text) + 1 : 0;
+    buffer_add(out, &size, sizeof size);
+    buffer_add(out, text ? text : "", size);
 }
 
-static void hash_list(struct hasher *hasher, const struct setup_list *list)
+static bool decode_text(struct cache_reader *reader, const char **out)
 {
-    hasher_add(hasher, &list->ops.size, sizeof list->ops.size);
+    uint32_t size = 0;
+    const char *text = cache_read(reader, &size, sizeof size) ? cache_skip(reader, size) : NULL;
+    *out = size ? text : NULL;
+    return text && (size == 0 || text[size - 1] == '\0');
+}
+
+static void encode_list(struct buffer *out, const struct setup_list *list)
+{
+    size_t count = list->ops.size / sizeof(struct setup_op);
+    buffer_add(out, &count, sizeof count);
     SETUP_EACH(op, list) {
         const unsigned numbers[] = {op->kind, op->flags};
-        hasher_add(hasher, numbers, sizeof numbers);
-        hash_text(hasher, op->source);
-        hash_text(hasher, op->target);
-        hash_text(hasher, op->value);
-        hash_text(hasher, op->option);
+        buffer_add(out, numbers, sizeof numbers);
+        encode_text(out, op->source);
+        encode_text(out, op->target);
+        encode_text(out, op->value);
+        encode_text(out, op->option);
     }
 }
 
-void plan_hash(const struct sandbox_plan *plan, struct hasher *hasher)
+static bool decode_list(struct cache_reader *reader, struct setup_list *out)
 {
-    uintptr_t backend = (uintptr_t)plan->backend;
-    hasher_add(hasher, &backend, sizeof backend);
-    hasher_add(hasher, &plan->settings, sizeof plan->settings);
-#define HASH_TEXT(name) hash_text(hasher, plan->name);
-#define HASH_LIST(name) hash_list(hasher, &plan->name);
-    PLAN_TEXTS(HASH_TEXT)
-    PLAN_LISTS(HASH_LIST)
+    size_t count = 0;
+    if (!cache_read(reader, &count, sizeof count))
+        return false;
+    for (; count > 0; count--) {
+        unsigned numbers[2];
+        struct setup_op op = {0};
+        if (!cache_read(reader, numbers, sizeof numbers) || numbers[0] > SETUP_OTHER ||
+            !decode_text(reader, &op.source) || !decode_text(reader, &op.target) ||
+            !decode_text(reader, &op.value) || !decode_text(reader, &op.option))
+            return false;
+        op.kind = numbers[0];
+        op.flags = numbers[1];
+        setup_add(out, op);
+    }
+    return true;
+}
+
+void plan_encode(const struct sandbox_plan *plan, struct buffer *out)
+{
+    buffer_add(out, &plan->settings, sizeof plan->settings);
+#define ENCODE_TEXT(name) encode_text(out, plan->name);
+#define ENCODE_LIST(name) encode_list(out, &plan->name);
+    PLAN_TEXTS(ENCODE_TEXT)
+    PLAN_LISTS(ENCODE_LIST)
+}
+
+bool plan_decode(const char *bytes, size_t size, struct sandbox_plan *out)
+{
+    struct cache_reader reader = {bytes, size};
+    bool whole = cache_read(&reader, &out->settings, sizeof out->settings);
+    const char *text = NULL;
+#define DECODE_TEXT(name)                         \
+    whole = whole && decode_text(&reader, &text); \
+    out->name = plan_keep(out, whole ? text : NULL);
+#define DECODE_LIST(name) whole = whole && decode_list(&reader, &out->name);
+    PLAN_TEXTS(DECODE_TEXT)
+    PLAN_LISTS(DECODE_LIST)
+    return whole && reader.left == 0 && plan_check(out, NULL) == 0;
 }

@@ -105,5 +105,6 @@ int plan_check(const struct sandbox_plan *plan, struct tt_error *error);
 
 /* Into a zeroed plan. */
 int plan_copy(const struct sandbox_plan *plan, struct sandbox_plan *out, struct tt_error *error);
-/* Feeds every member but the attachments to the hasher. */
-void plan_hash(const struct sandbox_plan *plan, struct hasher *hasher);
+/* Appends every member but the backend and the attachments, as bytes that only this version reads. */
+void plan_encode(const struct sandbox_plan *plan, struct buffer *out);
+bool plan_decode(const char *bytes, size_t size, struct sandbox_plan *out);

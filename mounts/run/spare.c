@@ -11,8 +11,8 @@
 #include "mounts/plan/mask.h"
 #include "mounts/plan/repair.h"
 
-/* A spare that is wanted so soon after its start was hardly ready. */
-#define HURRY_NS (15 * NS_PER_MS)
+/* A spare that is wanted so soon after the last command has hardly had the time to start. */
+#define HURRY_NS (10 * NS_PER_MS)
 
 enum {
     /* For the caller's answer, which a start would slow. */
@@ -30,8 +30,9 @@ struct spare {
     pthread_t thread;
     bool has_thread;
     bool is_hurried;
-    int64_t started_ns;
+    int64_t relieved_ns;
     sem_t relieved;
+    sem_t started;
     sem_t ready;
 
     /* The thread's, once it has waited for `relieved`: */
@@ -40,6 +41,8 @@ struct spare {
 
     /* The thread's, until it posts `ready`: */
     struct sandbox *sandbox;
+
+    /* The thread's, until it posts `started`: */
     struct digest fingerprint;
     bool has_masks;
     struct buffer masks; /* root's, as of that fingerprint */
@@ -65,9 +68,9 @@ struct spare *spare_plan(const struct sandbox_plan *plan, struct spare_commons *
     if (!spare)
         return NULL;
     *spare = (struct spare){.commons = commons, .pod = POD_INIT};
-    if (sem_init(&spare->ready, 0, 0) < 0 || sem_init(&spare->relieved, 0, 0) < 0 ||
-        plan_copy(plan, &spare->plan, NULL) < 0 || repair_mount_points(plan, NULL) < 0 ||
-        !fingerprint_take(plan, &commons->watch, &spare->fingerprint))
+    if (sem_init(&spare->started, 0, 0) < 0 || sem_init(&spare->ready, 0, 0) < 0 ||
+        sem_init(&spare->relieved, 0, 0) < 0 || plan_copy(plan, &spare->plan, NULL) < 0 ||
+        repair_mount_points(plan, NULL) < 0 || !fingerprint_take(plan, &commons->watch, &spare->fingerprint))
         return NULL;
     if (plan->attached.pod && !plan_shares_processes(plan) &&
         pod_find(plan->pod_folder, &spare->pod, NULL) <= 0)
@@ -113,6 +116,7 @@ static void *prepare(void *context)
     if (!spare->is_hurried)
         (void)poll(NULL, 0, HEAD_START_MS);
     start_sandbox(spare);
+    (void)sem_post(&spare->started);
     if (!spare->plan.attached.is_beside_command)
         sandbox_hang_up(spare->used);
     if (spare->sandbox)
@@ -126,7 +130,6 @@ static void *prepare(void *context)
 
 static void start(struct spare *spare)
 {
-    spare->started_ns = clock_monotonic_ns();
     spare->has_thread = thread_start(&spare->thread, prepare, spare, NULL) == 0;
 }
 
@@ -138,6 +141,7 @@ void spare_renew(struct spare *spare, struct sandbox **used)
 
 void spare_relieve(struct spare *spare, struct sandbox *used)
 {
+    spare->relieved_ns = clock_monotonic_ns();
     spare->used = used;
     if (!used)
         spare_free(TAKE(spare->previous));
@@ -147,10 +151,10 @@ void spare_relieve(struct spare *spare, struct sandbox *used)
 }
 
 /* The thread goes on to wait for the used sandbox's end, which no command should wait for. */
-static void await_start(struct spare *spare)
+static void await_thread(const struct spare *spare, sem_t *stage)
 {
-    if (spare->has_thread && TEMP_FAILURE_RETRY(sem_wait(&spare->ready)) == 0)
-        (void)sem_post(&spare->ready);
+    if (spare->has_thread)
+        (void)TEMP_FAILURE_RETRY(sem_wait(stage));
 }
 
 struct sandbox *spare_take(struct spare *spare, const struct sandbox_plan *plan, struct spare *next)
@@ -158,20 +162,19 @@ struct sandbox *spare_take(struct spare *spare, const struct sandbox_plan *plan,
     CLEANUP(spare_free_p) struct spare *owned = spare;
     if (!next)
         return NULL;
-    next->is_hurried = clock_monotonic_ns() - owned->started_ns < HURRY_NS;
-    await_start(owned);
-    if (!digest_equal(next->fingerprint, owned->fingerprint) || !owned->sandbox ||
-        !sandbox_is_waiting(owned->sandbox))
+    next->is_hurried = clock_monotonic_ns() - spare->relieved_ns < HURRY_NS;
+    await_thread(spare, &spare->started);
+    if (!digest_equal(next->fingerprint, spare->fingerprint))
         return NULL;
-    struct sandbox *sandbox = TAKE(owned->sandbox);
-    next->has_masks = owned->has_masks;
-    next->masks = owned->masks;
-    owned->masks = (struct buffer){0};
+    next->has_masks = spare->has_masks;
+    next->masks = spare->masks;
+    spare->masks = (struct buffer){0};
     next->previous = TAKE(owned);
     next->plan.attached.is_beside_command = next->is_hurried && !fingerprint_is_within_reach(plan);
     if (next->plan.attached.is_beside_command)
         start(next);
-    return sandbox;
+    await_thread(spare, &spare->ready);
+    return spare->sandbox && sandbox_is_waiting(spare->sandbox) ? TAKE(spare->sandbox) : NULL;
 }
 
 bool spare_is_orphaned(const struct spare *spare)
@@ -187,6 +190,7 @@ void spare_free(struct spare *spare)
     (void)sem_post(&spare->relieved);
     if (spare->has_thread)
         pthread_join(spare->thread, NULL);
+    (void)sem_destroy(&spare->started);
     (void)sem_destroy(&spare->ready);
     (void)sem_destroy(&spare->relieved);
     spare_free(spare->previous);

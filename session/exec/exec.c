@@ -162,9 +162,8 @@ static bool await_room(void *context)
 }
 
 /* A background step has had its turn once it runs. */
-static int go_to_background(void *context, struct tt_error *error)
+static int go_to_background(struct run *run, struct tt_error *error)
 {
-    struct run *run = ((const struct tap *)context)->run;
     /* A caller that has just given up believes that nothing runs. */
     if (background_caller_left(run->command))
         tt_cancel_request(run->command->options.cancel);
@@ -174,6 +173,16 @@ static int go_to_background(void *context, struct tt_error *error)
     int code = background_answer(run->command, json_from_value(step), error);
     tt_value_free(step);
     return code;
+}
+
+static int on_start(void *context, struct tt_error *error)
+{
+    struct run *run = ((const struct tap *)context)->run;
+    if (run->command->options.background)
+        return go_to_background(run, error);
+    /* There is nothing else to do yet. */
+    archive_prepare(run->call.archive);
+    return 0;
 }
 
 /* Takes the branch again for the last capture, unless a long command has it. */
@@ -194,12 +203,8 @@ static int run_in_sandbox(struct run *run, const struct sandbox_command *command
     struct tap taps[2];
     tap_open(&taps[0], run, TT_STDOUT);
     tap_open(&taps[1], run, TT_STDERR);
-    struct sandbox_watch watch = {take_output,
-                                  is_cancelled,
-                                  taps,
-                                  run->command->options.cancel,
-                                  run->command->options.background ? go_to_background : NULL,
-                                  await_room};
+    struct sandbox_watch watch = {take_output, is_cancelled, taps, run->command->options.cancel,
+                                  on_start,    await_room};
     if (run->live)
         run->live->seq = run->step.seq;
     int code = sandbox_run(run->box.sandbox, command, &watch, result, error);

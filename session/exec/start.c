@@ -5,6 +5,7 @@
 #include "session/branch/git_defaults.h"
 #include "session/branch/sandbox_plan.h"
 #include "session/exec/trace.h"
+#include "session/store/early_start.h"
 #include "session/trust/trust.h"
 
 int step_sandbox_start(struct branch *branch, struct pod_needs needs, bool leased, struct step_sandbox *out,
@@ -32,6 +33,9 @@ int step_sandbox_start(struct branch *branch, struct pod_needs needs, bool lease
         TRY(plan.backend->describe(&plan, &out->argv, error));
     out->sandbox = branch_cache_take_sandbox(session->store->branch_cache, branch_cache_key_of(branch), &plan,
                                              &out->spare);
+    if (!out->sandbox)
+        out->sandbox = early_start_take(session->store->early_start, session->name, branch->name, &plan,
+                                        branch_lock_byte(branch));
     return out->sandbox ? 0 : sandbox_start(&plan, &out->sandbox, error);
 }
 

@@ -17,6 +17,7 @@
 #include "session/revision/rev.h"
 #include "session/step/recover.h"
 #include "session/step/step.h"
+#include "session/store/early_start.h"
 #include "session/store/lineage.h"
 #include "session/trust/trust.h"
 
@@ -188,6 +189,7 @@ static int finish(struct call *call, const char *given_dir, tt_value **out, stru
 
     /* The reports say whether the folders are gone, so they are written either way. */
     branch_cache_forget(session->store->branch_cache, call->chain);
+    early_start_forget(session->store->path, session->name);
     struct tt_error leftover;
     int removed = remove_files(call, &leftover);
     TRY(reports_write(call, closing, head.hash.text, report_dir, error));

@@ -7,7 +7,9 @@
 #include "base/pool.h"
 #include "base/text.h"
 #include "session/common/api.h"
+#include "session/common/names.h"
 #include "session/store/branch_cache.h"
+#include "session/store/early_start.h"
 #include "session/store/locality.h"
 
 #define CHOOSE_ANOTHER "; choose another with --store or $TASKTRAIL_STORE"
@@ -68,6 +70,9 @@ int tt_store_open(const tt_store_options *options, tt_store **out, tt_error *err
         return error_no_memory(error);
     if (own.warm_branches > 0)
         TRY(branch_cache_new(own.warm_branches, &store->branch_cache, error));
+    else if (own.exec_session)
+        store->early_start = early_start_begin(store->path, store->lock_path, own.exec_session,
+                                               own.exec_branch ? own.exec_branch : MAIN_BRANCH);
     *out = TAKE(store);
     return 0;
 }
@@ -85,6 +90,7 @@ void tt_store_free(tt_store *store)
     if (!store)
         return;
     branch_cache_free(store->branch_cache);
+    early_start_free(store->early_start);
     while (store->idle) {
         struct connection *connection = store->idle;
         store->idle = connection->next;

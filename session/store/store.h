@@ -22,6 +22,7 @@ struct tt_store {
     char *program; /* may be NULL */
     struct progress_listener listener;
     struct branch_cache *branch_cache; /* may be NULL */
+    struct early_start *early_start;   /* likewise */
     pthread_mutex_t mutex;             /* guards `idle` */
     struct connection *idle;
     size_t idle_count;

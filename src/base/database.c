@@ -13,7 +13,8 @@
 #define BUSY_LIMIT_NS (600 * NS_PER_SECOND)
 
 enum {
-    LOG_FULL_PAGES = 128,
+    LOG_KEPT_PAGES = 128,
+    LOG_FULL_PAGES = 480,
     CANCEL_CHECK_INSTRUCTIONS = 1000,
     /* In the header of a database file. */
     USER_VERSION_OFFSET = 60,
@@ -206,13 +207,12 @@ static void checkpoint(const struct database *database)
 }
 
 /* The log stays between runs, which spares each short one four syncs. The next run must read it all again, so
- * it is kept short: once checkpointed, it starts again at this connection's next commit, or goes when it
- * closes. */
+ * a long one goes when the last connection closes. Once checkpointed, it starts again at the next commit. */
 static int after_commit(void *database, sqlite3 *handle, UNUSED const char *name, int pages)
 {
     if (pages >= LOG_FULL_PAGES)
         checkpoint(database);
-    set_tidy_on_close(handle, pages >= LOG_FULL_PAGES);
+    set_tidy_on_close(handle, pages >= LOG_KEPT_PAGES);
     return SQLITE_OK;
 }
 

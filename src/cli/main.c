@@ -144,6 +144,12 @@ static int run_request(struct program *program, struct tt_error *error)
                                 .context = err,
                                 .program = "/proc/self/exe",
                                 .warm_branches = op->cancellable ? WARM_BRANCHES : 0};
+    const json_t *params = program->request.params;
+    if (text_equal(op->name, "exec") && !json_get_bool(params, "trial") &&
+        !json_get_bool(params, "background")) {
+        options.exec_session = json_get_text(params, "session");
+        options.exec_branch = json_get_text(params, "branch");
+    }
     if (!op->storeless)
         TRY(tt_store_open(&options, &store, error));
     struct op_call call = {.store = store, .input_fd = STDIN_FILENO};

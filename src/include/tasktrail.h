@@ -136,8 +136,11 @@ typedef struct tt_store_options {
      * with the shared library, else the one on PATH. */
     const char *program;
     /* For a caller that runs many commands: keep so many of the branches last used ready for their next one,
-     * each with a waiting sandbox (two idle child processes) and its stat cache in memory. */
+     * each with a waiting sandbox (three idle processes) and its stat cache in memory. */
     size_t warm_branches;
+    /* For a caller that is about to run just one command: where. Its sandbox then starts at once. */
+    const char *exec_session;
+    const char *exec_branch; /* default: main */
 } tt_store_options;
 
 /* The directory is created by the first call that needs it. Free the store after its sessions. */
