@@ -54,8 +54,8 @@ int audit_append(struct database *trail, int64_t chain, const char *type, const 
     return insert(trail, chain, &(struct event){head.n + 1, type, text.data, hash.text}, body, error);
 }
 
-static int append_with_time(struct database *trail, int64_t chain, const char *type, json_t *body,
-                            struct tt_error *error)
+int audit_append_timed(struct database *trail, int64_t chain, const char *type, json_t *body,
+                       struct tt_error *error)
 {
     TRY(json_set(body, "at", json_string(clock_timestamp_now().text), error));
     return audit_append(trail, chain, type, body, error);
@@ -66,7 +66,7 @@ int audit_record(struct database *trail, int64_t chain, const char *type, json_t
 {
     CLEANUP(transaction_end) struct transaction transaction = {0};
     TRY(transaction_begin(trail, &transaction, error));
-    TRY(append_with_time(trail, chain, type, body, error));
+    TRY(audit_append_timed(trail, chain, type, body, error));
     return transaction_commit(&transaction, error);
 }
 
@@ -94,7 +94,7 @@ int audit_session_add(struct database *trail, const char *id, const char *name, 
 {
     TRY(audit_require_free_name(trail, name, error));
     AUTO_JSON json_t *body = json_pack("{ss ss ss}", "id", id, "name", name, "origin", origin);
-    TRY(append_with_time(trail, LEDGER_CHAIN, "session_add", body, error));
+    TRY(audit_append_timed(trail, LEDGER_CHAIN, "session_add", body, error));
     struct chain_head head;
     TRY(audit_head(trail, LEDGER_CHAIN, &head, error));
     *chain_out = head.n;
@@ -106,7 +106,7 @@ int audit_session_seal(struct database *trail, int64_t chain, struct tt_error *e
     struct chain_head head;
     TRY(audit_head(trail, chain, &head, error));
     AUTO_JSON json_t *body = json_pack("{sI ss}", "session", (json_int_t)chain, "head", head.hash.text);
-    return append_with_time(trail, LEDGER_CHAIN, "session_seal", body, error);
+    return audit_append_timed(trail, LEDGER_CHAIN, "session_seal", body, error);
 }
 
 static int delete_rows(struct database *trail, const char *table, int64_t chain, struct tt_error *error)
@@ -122,7 +122,7 @@ int audit_session_delete(struct database *trail, const json_t *session, struct t
     AUTO_JSON json_t *body =
         json_pack("{sI ss ss ss}", "session", (json_int_t)chain, "id", json_get_text(session, "id"), "name",
                   json_get_text(session, "name"), "head", json_get_text(session, "sealed_head"));
-    TRY(append_with_time(trail, LEDGER_CHAIN, "session_delete", body, error));
+    TRY(audit_append_timed(trail, LEDGER_CHAIN, "session_delete", body, error));
     /* What is deleted should not linger in the file's unused pages. */
     TRY(database_run(trail, "PRAGMA secure_delete = ON", NULL, error));
     for (const struct projected_table *table = projected_tables; table->name; table++)

@@ -12,7 +12,10 @@ int audit_open_draft(const char *path, struct database **out, struct tt_error *e
 /* Appends an event and its projection. TT_CLOSED if the chain is sealed. */
 int audit_append(struct database *trail, int64_t chain, const char *type, const json_t *body,
                  struct tt_error *error);
-/* The same in a transaction of its own, adding the time as `at`. */
+/* The same, adding the time as `at`. */
+int audit_append_timed(struct database *trail, int64_t chain, const char *type, json_t *body,
+                       struct tt_error *error);
+/* That, in a transaction of its own. */
 int audit_record(struct database *trail, int64_t chain, const char *type, json_t *body,
                  struct tt_error *error);
 

@@ -1,9 +1,7 @@
 /* `checkpoint`: naming a branch's present tree. */
-#include "audit/events.h"
 #include "audit/queries.h"
 #include "session/common/api.h"
 #include "session/common/names.h"
-#include "session/common/record.h"
 #include "session/step/recover.h"
 #include "session/step/step.h"
 #include "session/store/lineage.h"
@@ -23,11 +21,12 @@ static int require_free_checkpoint(struct call *call, const char *name, char **s
     return 0;
 }
 
-static int record_checkpoint(const struct branch *branch, const char *stored, struct tt_error *error)
+/* Someone may have edited the workspace since the last step; that edit gets a step of its own. */
+static int record_checkpoint(struct branch *branch, const char *stored, struct tt_error *error)
 {
     AUTO_JSON json_t *body = json_pack("{ss ss}", "name", stored, "branch", branch->name);
-    TRY(record_set_snapshot(body, branch->latest, error));
-    return audit_record(branch->call->trail, branch->call->chain, "checkpoint", body, error);
+    TRY(allocated(body, error));
+    return step_record_outside_and(branch, (struct event_after){"checkpoint", body}, error);
 }
 
 int tt_session_checkpoint(tt_session *session, const char *branch_name, const char *name, tt_value **out,
@@ -43,9 +42,6 @@ int tt_session_checkpoint(tt_session *session, const char *branch_name, const ch
     TRY(branch_enter(&call, branch_name, &branch, error));
     CLEANUP(archive_release) struct archive_hold hold = {0};
     TRY(archive_hold(call.archive, &hold, error));
-    /* Someone may have edited the workspace since the last step; that edit gets a step of its own. */
-    TRY(step_record_outside(&branch, error));
-
     int code = record_checkpoint(&branch, stored, error);
     /* Another branch may have taken the name meanwhile. */
     if (code == TT_INVALID) {

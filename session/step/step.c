@@ -178,7 +178,8 @@ int step_finish(struct step *step, struct tt_error *error)
     return 0;
 }
 
-int step_record_whole(struct step *step, struct snapshot after, struct tt_error *error)
+static int record_whole(struct step *step, struct snapshot after, struct event_after more,
+                        struct tt_error *error)
 {
     const struct call *call = step->branch->call;
     TRY(describe_result(step, after, error));
@@ -188,20 +189,30 @@ int step_record_whole(struct step *step, struct snapshot after, struct tt_error 
     int64_t seq = 0;
     TRY(append_start(step, &seq, error));
     TRY(append_end(step, error));
+    if (more.body)
+        TRY(audit_append_timed(call->trail, call->chain, more.type, more.body, error));
     TRY(transaction_commit(&transaction, error));
     step->seq = seq;
     step->branch->latest = after;
     return 0;
 }
 
-static int record_outside(struct branch *branch, bool unlock, struct tt_error *error)
+int step_record_whole(struct step *step, struct snapshot after, struct tt_error *error)
+{
+    return record_whole(step, after, (struct event_after){0}, error);
+}
+
+static int record_outside(struct branch *branch, bool unlock, struct event_after more, struct tt_error *error)
 {
     bool had_unreadable = unlock && scan_has_omission(&branch->scan, OMITTED_UNREADABLE);
     struct snapshot now;
     TRY(branch_capture(branch, unlock, &now, error));
+    if (more.body)
+        TRY(record_set_snapshot(more.body, now, error));
     if (digest_equal(now.tree, branch->latest.tree)) {
         branch->latest = now;
-        return 0;
+        return more.body ? audit_record(branch->call->trail, branch->call->chain, more.type, more.body, error)
+                         : 0;
     }
     CLEANUP(step_free) struct step step = {0};
     TRY(step_new(branch, KIND_OUTSIDE, &step, error));
@@ -212,15 +223,20 @@ static int record_outside(struct branch *branch, bool unlock, struct tt_error *e
             json_string("no one changed these files: they were unreadable until close captured them"),
             error));
     }
-    return step_record_whole(&step, now, error);
+    return record_whole(&step, now, more, error);
 }
 
 int step_record_outside(struct branch *branch, struct tt_error *error)
 {
-    return record_outside(branch, false, error);
+    return record_outside(branch, false, (struct event_after){0}, error);
+}
+
+int step_record_outside_and(struct branch *branch, struct event_after more, struct tt_error *error)
+{
+    return record_outside(branch, false, more, error);
 }
 
 int step_record_unlocking(struct branch *branch, struct tt_error *error)
 {
-    return record_outside(branch, true, error);
+    return record_outside(branch, true, (struct event_after){0}, error);
 }

@@ -48,6 +48,15 @@ int step_record_whole(struct step *step, struct snapshot after, struct tt_error 
 /* Captures the branch, and records an `outside` step if that differs from its latest tree.
  * Needs the archive held. */
 int step_record_outside(struct branch *branch, struct tt_error *error);
+
+/* An event about the captured tree, which is added to its body. */
+struct event_after {
+    const char *type;
+    json_t *body;
+};
+
+/* The same, and then that event, in one commit. */
+int step_record_outside_and(struct branch *branch, struct event_after more, struct tt_error *error);
 /* After that, if the branch is about to go: does it again, with the files that only their modes hid. If there
  * were any, the step is marked `unlocked`. */
 int step_record_unlocking(struct branch *branch, struct tt_error *error);

@@ -103,6 +103,20 @@ def branch(bench: Bench) -> list[str]:
     return missed + report_sizes(("disk of a layered branch", each, 1))
 
 
+def trial(bench: Bench) -> list[str]:
+    """a served trial as a layer, beside cp -a"""
+    with bench.scratch() as folder:
+        tree, paths = Tree(folder / "tree", bench.files), new_paths(folder)
+        with Session(bench, folder / "store").open(tree.root, "--branches", "layer").serve() as server:
+            seconds = in_turns(
+                lambda: server.run_true(trial=True),
+                lambda: run(["cp", "-a", tree.root, next(paths)]),
+                rounds=BRANCH_ROUNDS,
+                prepare=os.sync,
+            )
+    return report(Match(f"a trial as a layer, {bench.files:,} files", "cp -a", 0.1, seconds))
+
+
 def persistent(bench: Bench) -> list[str]:
     """commands through serve in a persistent sandbox, back to back, beside bwrap"""
     with bench.scratch() as folder, contextlib.ExitStack() as stack:
@@ -110,8 +124,10 @@ def persistent(bench: Bench) -> list[str]:
         session = Session(bench, folder / "store").open(tree.root, "--environment", "persistent")
         stack.callback(run, session.command("close"))
         bwrap = plain_bwrap(tree.root)
-        with session.serve() as run_true:
-            seconds = in_turns(run_true, lambda: run(bwrap), rounds=7, prepare=pause, calls=BURST_COMMANDS)
+        with session.serve() as server:
+            seconds = in_turns(
+                server.run_true, lambda: run(bwrap), rounds=7, prepare=pause, calls=BURST_COMMANDS
+            )
     return report(Match("served commands in a persistent sandbox, back to back", "bwrap", 0.5, seconds))
 
 

@@ -87,15 +87,25 @@ def open_on(bench: Bench, tree: Tree) -> Session:
 def served(bench: Bench) -> list[str]:
     """a command through serve, after a pause and back to back, beside bwrap"""
     with bench.scratch() as folder:
-        tree = Tree(folder / "tree", FEW_FILES)
-        bwrap = plain_bwrap(tree.root)
-        with open_on(bench, tree).serve() as run_true:
-            paused = in_turns(run_true, lambda: run(bwrap), rounds=61, prepare=pause)
-            bursts = in_turns(run_true, lambda: run(bwrap), rounds=7, prepare=pause, calls=BURST_COMMANDS)
-    return report(
-        Match("a command through `serve`, after a pause", "bwrap", 0.7, paused),
-        Match("commands through `serve`, back to back", "bwrap", 1.25, bursts),
-    )
+        small = Tree(folder / "small", FEW_FILES)
+        large = Tree(folder / "large", bench.many_files // 2, SMALL_MEAN_BYTES)
+        bwrap, stores = plain_bwrap(small.root), new_paths(folder)
+
+        def seconds(tree: Tree, *policy: str, rounds: int = 61, calls: int = 1) -> list[float]:
+            session = Session(bench, next(stores)).open(tree.root, *policy)
+            os.sync()
+            with session.serve() as server:
+                return in_turns(
+                    server.run_true, lambda: run(bwrap), rounds=rounds, prepare=pause, calls=calls
+                )
+
+        guarded = min(path.name for path in small.root.iterdir())
+        return report(
+            Match("a command through `serve`, after a pause", "bwrap", 0.7, seconds(small)),
+            Match(f"the same, on {bench.many_files // 2:,} files", "bwrap", 1.0, seconds(large)),
+            Match("the same, with `--protect`", "bwrap", 0.8, seconds(small, "--protect", guarded)),
+            Match("the same, back to back", "bwrap", 1.1, seconds(small, rounds=7, calls=BURST_COMMANDS)),
+        )
 
 
 def from_shell(bench: Bench) -> list[str]:
@@ -104,7 +114,7 @@ def from_shell(bench: Bench) -> list[str]:
         tree = Tree(folder / "tree", FEW_FILES)
         session, bwrap = open_on(bench, tree), plain_bwrap(tree.root)
         seconds = in_turns(lambda: session.exec("true"), lambda: run(bwrap), rounds=101)
-    return report(Match("one `exec` from the shell", "bwrap", 2.0, seconds))
+    return report(Match("one `exec` from the shell", "bwrap", 1.6, seconds))
 
 
 def traced(bench: Bench) -> list[str]:
@@ -134,22 +144,23 @@ def first_capture(bench: Bench) -> list[str]:
             rounds=5,
             prepare=os.sync,
         )
-    return report(Match(f"first capture, {bench.files:,} files", "git add -A; git write-tree", 0.25, seconds))
+    return report(Match(f"first capture, {bench.files:,} files", "git add -A; git write-tree", 0.2, seconds))
 
 
 def later_capture(bench: Bench) -> list[str]:
-    """checkpoint after 10 edits, beside git add and git write-tree"""
+    """a served checkpoint after 10 edits, beside git add and git write-tree"""
     with bench.scratch() as folder:
         tree, paths = Tree(folder / "tree", bench.files), new_paths(folder)
         git_capture(folder / "git", tree)
-        session = open_on(bench, tree)
-        seconds = in_turns(
-            lambda: run(session.command("checkpoint", next(paths).name)),
-            lambda: git_capture(folder / "git", tree),
-            rounds=21,
-            prepare=tree.edit,
-        )
-    return report(Match(f"capture after {EDITED_FILES} edits", "git add -A; git write-tree", 0.6, seconds))
+        with open_on(bench, tree).serve() as server:
+            seconds = in_turns(
+                lambda: server.call("checkpoint", name=next(paths).name),
+                lambda: git_capture(folder / "git", tree),
+                rounds=21,
+                prepare=tree.edit,
+            )
+    work = f"a served capture after {EDITED_FILES} edits"
+    return report(Match(work, "git add -A; git write-tree", 0.2, seconds))
 
 
 def branch(bench: Bench) -> list[str]:
@@ -163,7 +174,7 @@ def branch(bench: Bench) -> list[str]:
             rounds=7,
             prepare=os.sync,
         )
-    return report(Match(f"new branch, {bench.files:,} files", "cp -a", 0.8, seconds))
+    return report(Match(f"new branch, {bench.files:,} files", "cp -a", 0.7, seconds))
 
 
 def output(bench: Bench) -> list[str]:
@@ -179,7 +190,7 @@ def output(bench: Bench) -> list[str]:
 
         piped = ["bash", "-c", f"{printer} | openssl dgst -sha256"]
         seconds = in_turns(record, lambda: run(piped), rounds=5)
-    return report(Match(f"{bench.output_mib:,} MiB of output", "openssl dgst -sha256", 1.5, seconds))
+    return report(Match(f"{bench.output_mib:,} MiB of output", "openssl dgst -sha256", 1.3, seconds))
 
 
 def download(bench: Bench) -> list[str]:
@@ -212,18 +223,6 @@ def download(bench: Bench) -> list[str]:
         seconds = in_turns(lambda: run(inside), lambda: run(direct), rounds=5)
         server.shutdown()
     return report(Match(f"{bench.output_mib:,} MiB from an allowed host", "the loopback", 2.0, seconds))
-
-
-def unchanged(bench: Bench) -> list[str]:
-    """a command that changes nothing in a large tree, through serve, beside git status"""
-    with bench.scratch() as folder:
-        tree, repository = Tree(folder / "tree", bench.many_files, SMALL_MEAN_BYTES), folder / "git"
-        git_capture(repository, tree)
-        git(repository, tree, "commit", "--quiet", "--message", "all")
-        with open_on(bench, tree).serve() as run_true:
-            seconds = in_turns(run_true, lambda: git(repository, tree, "status"), rounds=21, prepare=pause)
-    work = f"a command that changes nothing, through `serve`, {bench.many_files:,} files"
-    return report(Match(work, "git status", 1.0, seconds))
 
 
 def trial(bench: Bench) -> list[str]:

@@ -24,10 +24,10 @@ BENCHMARKS: dict[str, Callable[[Bench], list[str]]] = {
     "branch": peers.branch,
     "output": peers.output,
     "download": peers.download,
-    "unchanged": peers.unchanged,
     "trial": peers.trial,
     "image": layers.from_image,
     "layer": layers.branch,
+    "layertrial": layers.trial,
     "persistent": layers.persistent,
     "idle": layers.idle,
     "files": growth.files,
@@ -43,7 +43,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[str]]] = {
 # The members of Bench: each one's default, its least value, and what it counts.
 SIZES = {
     "files": (5000, 10, "files in the tree of capture, recapture, branch, trial, image, layer and idle"),
-    "many_files": (80_000, 100, "files in the tree of unchanged, and the larger one of files and sweeps"),
+    "many_files": (80_000, 100, "files in the larger tree of files and sweeps; served has half as many"),
     "output_mib": (512, 1, "MiB printed in output"),
     "huge_mib": (2048, 1, "MiB of the output and of the file in bytes"),
     "commands": (100_000, 200, "commands in the long session of commands"),

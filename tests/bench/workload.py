@@ -87,18 +87,26 @@ class Session:
         return expect_success(json.loads(subprocess.check_output(self.command("exec", *options, "-c", text))))
 
     @contextlib.contextmanager
-    def serve(self) -> Iterator[Callable[[], Step]]:
-        """Gives a function that runs `true` through a server, and waits for the answer."""
-        params = {"session": SESSION, "command": "true"}
-        request = json.dumps({"jsonrpc": "2.0", "id": 0, "method": "exec", "params": params}).encode() + b"\n"
+    def serve(self) -> Iterator["Server"]:
         command: Command = [self.bench.build / "tasktrail", "serve", "--store", self.store]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            yield Server(process)
 
-            def run_true() -> Step:
-                assert server.stdin and server.stdout
-                server.stdin.write(request)
-                server.stdin.flush()
-                answer = json.loads(server.stdout.readline())
-                return expect_success(answer.get("result", answer))
 
-            yield run_true
+@dataclass(frozen=True)
+class Server:
+    """A server of that session. Each call waits for its answer."""
+
+    process: subprocess.Popen[bytes]
+
+    def call(self, method: str, **params: object) -> Step:
+        assert self.process.stdin and self.process.stdout
+        request = {"jsonrpc": "2.0", "id": 0, "method": method, "params": {"session": SESSION, **params}}
+        self.process.stdin.write(json.dumps(request).encode() + b"\n")
+        self.process.stdin.flush()
+        answer = json.loads(self.process.stdout.readline())
+        result: Step = answer.get("result") or sys.exit(f"{method} failed: {answer}")
+        return result
+
+    def run_true(self, **params: object) -> Step:
+        return expect_success(self.call("exec", command="true", **params))

@@ -67,10 +67,9 @@ static void test_a_builder_is_written_as_it_was_read(UNUSED void **state)
 
 static struct digest hash_of(const struct sandbox_plan *plan)
 {
-    struct hasher hasher;
-    hasher_start(&hasher);
-    plan_hash(plan, &hasher);
-    return hasher_finish(&hasher);
+    AUTO_BUFFER struct buffer bytes = {0};
+    plan_encode(plan, &bytes);
+    return digest_of(bytes.data, bytes.size);
 }
 
 static void assert_changed_and_copied(const struct sandbox_plan *plan, struct digest *last)
@@ -80,9 +79,17 @@ static void assert_changed_and_copied(const struct sandbox_plan *plan, struct di
     assert_false(digest_equal(hash_of(plan), *last));
     *last = hash_of(plan);
     assert_true(digest_equal(hash_of(&copy), *last));
+
+    AUTO_BUFFER struct buffer bytes = {0};
+    plan_encode(plan, &bytes);
+    for (size_t size = 0; size <= bytes.size; size++) {
+        CLEANUP(sandbox_plan_free) struct sandbox_plan decoded = {0};
+        assert_int_equal(plan_decode(bytes.data, size, &decoded), size == bytes.size);
+        assert_true(size < bytes.size || digest_equal(hash_of(&decoded), *last));
+    }
 }
 
-static void test_every_member_is_copied_and_hashed(void **state)
+static void test_every_member_is_copied_and_encoded(void **state)
 {
     struct sandbox_plan *plan = &((struct fixture *)*state)->plan;
     struct digest last = hash_of(plan);
@@ -103,7 +110,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SANDBOX_TEST(test_targets),
         SANDBOX_TEST(test_a_builder_is_written_as_it_was_read),
-        SANDBOX_TEST(test_every_member_is_copied_and_hashed),
+        SANDBOX_TEST(test_every_member_is_copied_and_encoded),
         SANDBOX_TEST(test_forgetting_a_target_removes_only_empty_folders),
         SANDBOX_TEST(test_root_is_told_who_owns_the_workspace),
     };

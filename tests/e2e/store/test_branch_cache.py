@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import mmap
 import os
 import random
 import shutil
@@ -126,9 +127,21 @@ def is_reused(served):
 
 
 @pytest.mark.parametrize(
-    "policy", [(), ("--environment", "task-private"), ("--network", "host"), ("--workdir", "same")], ids=str
+    "policy",
+    [
+        (),
+        ("--environment", "task-private"),
+        ("--network", "host"),
+        ("--workdir", "same"),
+        ("--protect", "tests"),
+        ("--hide", "tests/key"),
+        ("--tmp-size", "8M", "--cpu-time", "30"),
+        ("--trace", "files"),
+    ],
+    ids=str,
 )
-def test_the_next_command_runs_in_the_spare(tt, policy):
+def test_the_next_command_runs_in_the_spare(tt, workspace, policy):
+    populate(workspace, {"tests/key": "private"})
     served = Served(tt.open(*policy))
     served.call("mount", kind="checkpoint", source="base")
     assert is_reused(served)
@@ -312,9 +325,64 @@ def test_a_killed_spare_is_passed_over(served, victim):
 @pytest.mark.parametrize(("option", "attempt"), [("--hide", "cat key"), ("--protect", "echo >> key")])
 def test_a_guarded_path_that_appears_later_is_guarded(tt, workspace, option, attempt):
     served = Served(tt.open(option, "key"))
-    assert served.starts_afresh()
+    served.warm_up()
     populate(workspace, {"key": "private"})
     assert served.shell(f"! {attempt}") == ""
+
+
+def swap_folder(folder):
+    folder.rename(folder.with_name("old"))
+    populate(folder, {"key": "private"})
+
+
+def relink(folder):
+    """The same file gets its name back, but a mount does not."""
+    (folder / "other").hardlink_to(folder / "key")
+    (folder / "key").unlink()
+    (folder / "other").rename(folder / "key")
+
+
+@pytest.mark.parametrize("change", [swap_folder, relink])
+@pytest.mark.parametrize("environment", ["command-private", "persistent"])
+@pytest.mark.parametrize(("option", "attempt"), [("--hide", "cat"), ("--protect", "echo >>")])
+def test_a_guarded_path_that_is_replaced_is_guarded(tt, workspace, option, attempt, environment, change):
+    populate(workspace, {"tests/key": "private"})
+    served = Served(tt.open(option, "tests/key", "--environment", environment))
+    for _ in range(2):
+        served.exec(f"! {attempt} tests/key")
+    time.sleep(5 * TICK_SECONDS)
+    change(workspace / "tests")
+    assert served.shell(f"! {attempt} tests/key") == ""
+
+
+def test_a_spare_has_the_limits(tt):
+    served = Served(tt.open("--tmp-size", "1M"))
+    spare = served.warm_up()
+    served.exec("! head -c 2M /dev/zero > /tmp/full")
+    assert served.ran_in(spare)
+
+
+def test_a_layered_branch_gets_a_spare_that_shows_other_processes_work(tt, workspace):
+    populate(workspace, {"a": "base\n"})
+    session = tt.open("--branches", "layer", "--protect", "key")
+    branch, served = session.branch("A"), Served(session)
+    assert not all(served.starts_afresh(branch="A") for _ in range(5))
+    branch.shell("echo other > a; echo private > key")
+    assert served.shell("cat a; ! echo >> key", branch="A") == "other\n"
+    branch.json("restore", "base")
+    assert served.shell("cat a", branch="A") == "base\n"
+
+
+def test_a_layered_branch_has_its_ports_free_for_each_command(tt):
+    session = tt.open("--branches", "layer")
+    session.branch("A")
+    served = Served(session)
+    script = (
+        "from socket import *; s = socket(); s.bind(('', 8000)); s.listen();"
+        "c = create_connection(('127.0.0.1', 8000)); s.accept()[0].close(); c.recv(1)"
+    )
+    for _ in range(3):
+        served.exec(f'python3 -c "{script}"', branch="A")
 
 
 def test_a_builder_that_dies_with_its_parent_gets_no_spare(tt, place):
@@ -404,6 +472,35 @@ def test_a_served_capture_equals_a_full_read(tt, place, served, workspace, seed)
         step = served.call("exec", command=dice.choice([":", quiet_edit]))
         full = tt.json("open", f"full{number}", "--workspace", workspace, "--store", place / "second-store")
         assert step["tree_after"] == full["checkpoints"][0]["tree"]
+
+
+def marks_of(server):
+    infos = Path(f"/proc/{server.job.pid}/fdinfo").iterdir()
+    with contextlib.suppress(OSError):
+        return sum(info.read_text().count("fanotify ino:") for info in infos)
+
+
+def test_a_watched_branch_misses_no_write(served, workspace):
+    names = ["linked", "mapped", "plain"]
+    populate(workspace, {f"folder/{name}": "text" for name in names})
+    time.sleep(TICK_SECONDS)
+
+    def settle():
+        for _ in range(5):
+            served.call("exec", command=":")
+
+    settle()
+    if marks_of(served.server) == 0:
+        pytest.skip("fanotify cannot watch this folder")
+    step = served.call("exec", command="ln folder/linked b; echo x >> b; rm b")
+    assert changed(step) == {"folder/linked": "modified"}
+    with (workspace / "folder/mapped").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+        for letter in b"ab":
+            settle()
+            mapping[0] = letter
+            served.call("exec", command=":")
+            assert changed(served.session.log()[-2]) == {"folder/mapped": "modified"}
+            time.sleep(TICK_SECONDS)
 
 
 @pytest.mark.parametrize("end", ["input ends", signal.SIGTERM, signal.SIGKILL], ids=str)
