@@ -84,7 +84,8 @@ static int await_greeting(struct pod *pod, struct tt_error *error)
     pod->proc_fd = fds[POD_SLOT_PROC];
     pod->trace_fd = fds[POD_SLOT_TRACE];
     struct stat trace = {0};
-    (void)fstat(pod->trace_fd, &trace);
+    if (received == 0)
+        received = fstat(pod->trace_fd, &trace);
     pod->handle =
         (struct plan_pod){fds[POD_SLOT_PIDFD], fds[greeting.has_image ? POD_SLOT_ROOT : POD_SLOT_WORKSPACE],
                           fds[greeting.has_image ? POD_SLOT_WORKSPACE : POD_SLOT_ROOT],

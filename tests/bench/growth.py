@@ -195,8 +195,8 @@ def commands(bench: Bench) -> list[str]:
             for name in ("young", "old")
         )
         at_first = stored_bytes(old.store)
-        with young.serve() as early, old.serve() as late:
-            run_early, run_late = early.run_true, late.run_true
+        with young.serve() as of_young, old.serve() as of_old:
+            run_early, run_late = of_young.run_true, of_old.run_true
             for run_true, middle in ((run_late, bench.commands), (run_early, EARLY_COMMAND)):
                 for _ in range(middle - lead):
                     run_true()

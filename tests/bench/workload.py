@@ -7,7 +7,7 @@ import random
 import string
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -101,7 +101,8 @@ class Server:
 
     def call(self, method: str, **params: object) -> Step:
         assert self.process.stdin and self.process.stdout
-        request = {"jsonrpc": "2.0", "id": 0, "method": method, "params": {"session": SESSION, **params}}
+        params["session"] = SESSION
+        request = {"jsonrpc": "2.0", "id": 0, "method": method, "params": params}
         self.process.stdin.write(json.dumps(request).encode() + b"\n")
         self.process.stdin.flush()
         answer = json.loads(self.process.stdout.readline())

@@ -1,9 +1,9 @@
 """Runs the unit and end-to-end tests of each build, and sums up their results.
 
-Root is exempt from many of the checks that the kernel makes, so it runs the first build's tests as an
-ordinary user, and the others' as itself. The suites in tests/extra need large packages, so they run only with
---all, and only once.
-ThreadSanitizer is slow, so its build gets only those end-to-end tests that keep several threads busy.
+Root is exempt from many of the checks that the kernel makes, so it runs the plain build's tests as an
+ordinary user, and the others' as itself. Without --all, the sanitized build gets only the unit tests and those
+of the sandbox. With it, the suites in tests/extra run too, and ThreadSanitizer's build gets those end-to-end
+tests that keep several threads busy.
 With TASKTRAIL_BACKEND=landlock, only the tests that need no bubblewrap run.
 """
 
@@ -26,8 +26,10 @@ ROOT = Path(__file__).resolve().parents[2]
 ORDINARY_USER = "nobody"
 UNIT_TIMEOUT_SECONDS = 600
 PYTEST_NOTHING_SELECTED = 5
+SANDBOX_TESTS = ["tests/e2e/mounts", "tests/e2e/exec/test_early_start.py"]
 THREADED_TESTS = [
     "lease/test_leases",
+    "exec/test_sandbox_reuse",
     "rpc/test_serve",
     "search/test_search",
     "store/test_branch_cache",
@@ -219,26 +221,31 @@ def can_become(name: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev test", description=__doc__, allow_abbrev=False)
     parser.add_argument("-k", metavar="EXPR", help="only the end-to-end tests that match, as for pytest")
-    parser.add_argument("--all", action="store_true", help="also the suites in tests/extra")
+    parser.add_argument("--all", action="store_true", help="all tests under the sanitizers, and tests/extra")
     parser.add_argument("--threads", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("builds", nargs="+", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("plain", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("sanitized", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
 
     counts: Counter[str] = Counter()
     changes_user = os.geteuid() == 0 and can_become(ORDINARY_USER)
-    for build in options.builds[1:] if changes_user else options.builds:
+    everything = ["tests/e2e"]
+    rounds = [] if changes_user else [(options.plain, everything)]
+    rounds.append((options.sanitized, everything if options.all or options.k else SANDBOX_TESTS))
+    for build, tests in rounds:
         with tempfile.TemporaryDirectory(prefix="tasktrail-test-") as place:
-            counts += run_round(Round(build.name, ROOT, build.resolve(), Path(place)), options.k)
-    counts += run_thread_round(options.threads, options.k)
+            counts += run_round(Round(build.name, ROOT, build.resolve(), Path(place), tests=tests), options.k)
+    if options.all:
+        counts += run_thread_round(options.threads, options.k)
     if os.geteuid() == 0 and not changes_user:
         print(f"\nRoot cannot become {ORDINARY_USER} here, so no test was run as an ordinary user.")
     elif changes_user:
         # Not in $TMPDIR, which may be root's alone.
         with tempfile.TemporaryDirectory(prefix="tasktrail-test-", dir="/tmp") as place:
-            round_ = copy_for_user(options.builds[0], Path(place), pwd.getpwnam(ORDINARY_USER))
+            round_ = copy_for_user(options.plain, Path(place), pwd.getpwnam(ORDINARY_USER))
             counts += run_round(round_, options.k)
     if options.all:
-        counts += run_extra_suites(options.builds[0], options.k)
+        counts += run_extra_suites(options.plain, options.k)
     if not counts.total():
         print(f"no test matches -k {options.k}")
         counts["failed"] = 1

@@ -15,7 +15,7 @@ from files import populate, snapshot
 from leases import grant
 
 KILLER = Path(__file__).with_name("killer.py")
-STORE_FILES = {"locks", "archive/gc.lock", "archive/index.lock"} | {
+STORE_FILES = {"locks", "etc-listings", "archive/gc.lock", "archive/index.lock"} | {
     f"{database}{suffix}" for database in ("audit.db", "archive/index.db") for suffix in ("", "-wal", "-shm")
 }
 
