@@ -8,6 +8,7 @@
 #include "archive/sparse.h"
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/pool.h"
 #include "base/remove.h"
 #include "base/text.h"
 
@@ -171,20 +172,55 @@ static int recopy_folder(struct recopy recopy, int dir_fd, struct scan_entry *kn
     return finish_folder(fd, item, error);
 }
 
+static int recopy_entry(struct recopy recopy, int dir_fd, struct scan_entry *known, struct scan_entry *item,
+                        int depth, struct tt_error *error)
+{
+    int code = item->entry.type == ENTRY_FOLDER ? recopy_folder(recopy, dir_fd, known, item, depth + 1, error)
+                                                : recopy_leaf(recopy.archive, dir_fd, known, item, error);
+    return code < 0 ? error_prefix(error, code, "%s", item->entry.name) : 0;
+}
+
 static int recopy_entries(struct recopy recopy, int fd, const struct scan_folder *known,
                           struct scan_folder *wanted, int depth, struct tt_error *error)
 {
     size_t next = 0;
+    for (struct scan_entry *item = wanted->entries; item < wanted->entries + wanted->count; item++)
+        TRY(recopy_entry(recopy, fd, find_known(known, &next, item->entry.name), item, depth, error));
+    return 0;
+}
+
+/* One entry of the root. The first task adds the others, which follow it in memory. */
+struct root_task {
+    struct pool_task base;
+    struct recopy recopy;
+    int fd;
+    struct scan_entry *known;
+    struct scan_entry *item;
+    size_t others;
+};
+
+static int run_root_task(struct pool *pool, struct pool_task *base, struct tt_error *error)
+{
+    struct root_task *task = (struct root_task *)base;
+    for (size_t i = task->others; i > 0; i--)
+        pool_add(pool, &task[i].base);
+    return pool_has_failed(pool) ? 0
+                                 : recopy_entry(task->recopy, task->fd, task->known, task->item, 0, error);
+}
+
+static int recopy_on_all_cores(struct recopy recopy, int fd, const struct scan_folder *known,
+                               struct scan_folder *wanted, struct tt_error *error)
+{
+    if (wanted->count == 0)
+        return 0;
+    AUTO_FREE struct root_task *tasks = calloc(wanted->count, sizeof *tasks);
+    TRY(allocated(tasks, error));
     for (size_t i = 0; i < wanted->count; i++) {
         struct scan_entry *item = &wanted->entries[i];
-        struct scan_entry *before = find_known(known, &next, item->entry.name);
-        int code = item->entry.type == ENTRY_FOLDER
-                       ? recopy_folder(recopy, fd, before, item, depth + 1, error)
-                       : recopy_leaf(recopy.archive, fd, before, item, error);
-        if (code < 0)
-            return error_prefix(error, code, "%s", item->entry.name);
+        tasks[i] = (struct root_task){{run_root_task}, recopy, fd, scan_find(known, item->entry.name), item};
     }
-    return 0;
+    tasks->others = wanted->count - 1;
+    return pool_run(&tasks->base, error);
 }
 
 static int recopy_root(struct recopy recopy, struct snapshot snapshot, int root_fd, const struct scan *known,
@@ -195,7 +231,7 @@ static int recopy_root(struct recopy recopy, struct snapshot snapshot, int root_
         return error_set(error, TT_UNSUPPORTED, "the folder has extended attributes or flags");
     TRY(scan_folder_from_tree(recopy.archive, snapshot, 0, &out->root, error));
     TRY(remove_strangers(root_fd, out->root, error));
-    TRY(recopy_entries(recopy, root_fd, known->root, out->root, 0, error));
+    TRY(recopy_on_all_cores(recopy, root_fd, known->root, out->root, error));
     return futimens(root_fd, NULL) < 0 ? error_errno(error, "cannot set the folder's time") : 0;
 }
 
