@@ -7,6 +7,8 @@
 #include "session/branch/private_git.h"
 #include "session/common/api.h"
 #include "session/common/names.h"
+#include "session/image/root_layer.h"
+#include "session/image/user.h"
 #include "session/store/guard.h"
 
 int files_relative_path(const struct tt_session *session, const char *branch, const char *given, char **out,
@@ -64,6 +66,20 @@ int files_find_outside(struct branch *branch, const char *path, char **out, stru
     return allocated(*out, error);
 }
 
+int files_modes_apply(const struct tt_session *session, struct tt_error *error)
+{
+    const char *name = json_get_text(json_object_get(session->opening, "image"), "user");
+    if (!session->image_root || !name || !name[0])
+        return 0;
+    AUTO_CLOSE int image_fd = root_layer_open_image(session, error);
+    TRY(image_fd);
+    CLEANUP(image_user_free) struct image_user user = {0};
+    int code = image_user_find(image_fd, name, &user, error);
+    if (code < 0)
+        return code == TT_NOT_FOUND ? 1 : code;
+    return user.uid != 0;
+}
+
 int files_refuse_type(bool is_folder, struct tt_error *error)
 {
     return error_set(error, TT_INVALID, "it is %s; name a regular file",
@@ -87,7 +103,8 @@ int files_resolve(const struct branch *branch, int root_fd, const char *path, bo
     return check_reach(branch, *real_out, writing, error);
 }
 
-int files_check_writable(int root_fd, const char *path, mode_t *mode_out, struct tt_error *error)
+int files_check_writable(int root_fd, const char *path, bool modes_apply, mode_t *mode_out,
+                         struct tt_error *error)
 {
     *mode_out = 0644;
     AUTO_CLOSE int parent_fd = beneath_open_parent(root_fd, path, false, error);
@@ -99,7 +116,12 @@ int files_check_writable(int root_fd, const char *path, mode_t *mode_out, struct
     if (fstatat(parent_fd, path_name(path), &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
         return errno == ENOENT ? 0 : error_errno(error, "cannot examine it");
     *mode_out = status.st_mode & TREE_MODE_BITS;
-    return S_ISREG(status.st_mode) ? 0 : files_refuse_type(S_ISDIR(status.st_mode), error);
+    if (!S_ISREG(status.st_mode))
+        return files_refuse_type(S_ISDIR(status.st_mode), error);
+    if (modes_apply && faccessat(parent_fd, path_name(path), W_OK, AT_EACCESS) < 0 && errno == EACCES)
+        return error_set(error, TT_DENIED,
+                         "it is read-only for the image's user; run 'chmod u+w' on it first");
+    return 0;
 }
 
 int files_write(int root_fd, const char *path, mode_t mode, int input_fd, struct temporary_name temporary,

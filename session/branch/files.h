@@ -16,6 +16,9 @@ int files_locate(const struct tt_session *session, const char *branch, const cha
  * there; else NULL. */
 int files_find_outside(struct branch *branch, const char *path, char **out, struct tt_error *error);
 
+/* Returns 1 if commands run as a user of an image other than root, and so cannot pass over a file's mode. */
+int files_modes_apply(const struct tt_session *session, struct tt_error *error);
+
 /* Follows the links of such a path, which the policy must allow both as it is named and where it leads. */
 int files_resolve(const struct branch *branch, int root_fd, const char *path, bool writing, char **real_out,
                   struct tt_error *error);
@@ -24,8 +27,10 @@ int files_resolve(const struct branch *branch, int root_fd, const char *path, bo
 
 /* Opens a regular file for reading. Returns its descriptor, or a negative code. */
 int files_open(const struct branch *branch, int root_fd, const char *path, struct tt_error *error);
-/* Whether a file can go there, and the mode that it keeps. Changes nothing. */
-int files_check_writable(int root_fd, const char *path, mode_t *mode_out, struct tt_error *error);
+/* Whether a file can go there, and the mode that it keeps. With `modes_apply`, it cannot replace a read-only
+ * one. Changes nothing. */
+int files_check_writable(int root_fd, const char *path, bool modes_apply, mode_t *mode_out,
+                         struct tt_error *error);
 /* Writes it whole or not at all, making the folders above it. */
 int files_write(int root_fd, const char *path, mode_t mode, int input_fd, struct temporary_name temporary,
                 struct tt_error *error);

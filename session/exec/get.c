@@ -11,13 +11,25 @@
 #include "session/step/recover.h"
 #include "session/store/guard.h"
 
+/* Returns the file's descriptor, or a negative code. */
+static int open_in_workspace(const struct branch *branch, int root_fd, const char *path,
+                             struct tt_error *error)
+{
+    int modes_apply = files_modes_apply(branch->call->session, error);
+    TRY(modes_apply);
+    CLEANUP(capabilities_resume) struct suspended_capabilities suspended = {0};
+    if (modes_apply)
+        TRY(capabilities_suspend(&suspended, error));
+    return files_open(branch, root_fd, path, error);
+}
+
 static int get_live(struct branch *branch, const char *path, struct window window, struct tt_error *error)
 {
     AUTO_CLOSE int root_fd = branch_open_root(branch, error);
     TRY(root_fd);
     AUTO_FREE char *real = NULL;
     TRY(files_resolve(branch, root_fd, path, false, &real, error));
-    AUTO_CLOSE int fd = files_open(branch, root_fd, real, error);
+    AUTO_CLOSE int fd = open_in_workspace(branch, root_fd, real, error);
     TRY(fd);
     return fs_stream_window(fd, window, error);
 }

@@ -28,13 +28,25 @@ static void destination_free(struct destination *destination)
     free(destination->path);
 }
 
+static int check_writable(const struct branch *branch, struct destination *destination,
+                          struct tt_error *error)
+{
+    int modes_apply = files_modes_apply(branch->call->session, error);
+    TRY(modes_apply);
+    CLEANUP(capabilities_resume) struct suspended_capabilities suspended = {0};
+    if (modes_apply || destination->sandbox.sandbox)
+        TRY(capabilities_suspend(&suspended, error));
+    return files_check_writable(destination->root_fd, destination->path, modes_apply, &destination->mode,
+                                error);
+}
+
 static int find_in_workspace(struct branch *branch, const char *path, struct destination *out,
                              struct tt_error *error)
 {
     TRY(out->root_fd = branch_open_root(branch, error));
     TRY(files_resolve(branch, out->root_fd, path, true, &out->path, error));
     TRY(trust_check_write(branch, out->path, error));
-    TRY(files_check_writable(out->root_fd, out->path, &out->mode, error));
+    TRY(check_writable(branch, out, error));
     AUTO_STRLIST struct strlist read_only = {0};
     return trust_before_step(branch, &read_only, error);
 }
@@ -47,7 +59,7 @@ static int find_in_sandbox(struct branch *branch, const char *path, struct desti
     out->root_fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
     if (out->root_fd < 0)
         return error_errno(error, "cannot open the sandbox's root");
-    return files_check_writable(out->root_fd, out->path, &out->mode, error);
+    return check_writable(branch, out, error);
 }
 
 static int write_file(const struct destination *destination, int input_fd, const json_t *start,

@@ -188,7 +188,7 @@ static int draft_load(const struct plan *plan, struct draft *draft, enum purpose
     draft->exists = purpose == TO_REMOVE && is_link(root_fd, draft->path);
     if (draft->exists)
         return 0;
-    TRY(files_check_writable(root_fd, draft->path, &draft->mode, error));
+    TRY(files_check_writable(root_fd, draft->path, false, &draft->mode, error));
     if (purpose == TO_OVERWRITE)
         return 0;
     AUTO_CLOSE int fd = files_open(plan->branch, root_fd, draft->path, error);

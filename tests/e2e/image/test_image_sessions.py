@@ -93,6 +93,31 @@ def test_promote_merges_the_root(session):
     assert session.error("promote", "B")["code"] == "conflict"
 
 
+@pytest.mark.parametrize("where", ["/app", "/etc", "/tmp"])
+def test_get_and_put_obey_modes_for_a_user_other_than_root(tt, place, where):
+    session = open_image(tt, make_image(place / "image", system_layer(), FILES, WorkingDir="/app", User="agent"))
+    session.shell(f"cd {where}; echo old >fixed; cp fixed sealed; chmod 444 fixed; chmod 200 sealed; mkdir -m 555 shut")
+    assert not session.succeeds(f"cd {where}; echo new >fixed || cat sealed || touch shut/new")
+    steps = session.log()
+    assert session.error("get", f"{where}/sealed")["code"] == "denied"
+    for name in ("fixed", "shut/new"):
+        assert session.error("put", f"{where}/{name}", stdin=b"new")["code"] == "denied"
+    assert session.log() == steps
+    assert session.bytes("get", f"{where}/fixed") == b"old\n"
+    session.json("put", f"{where}/sealed", stdin=b"new")
+    assert session.shell(f"cat {where}/sealed", "--user", "root") == "new"
+
+
+@pytest.mark.parametrize("user", ["", "root", "0:1000"])
+def test_put_replaces_a_read_only_file_for_root(tt, place, user):
+    session = open_image(tt, make_image(place / "image", system_layer(), FILES, WorkingDir="/app", User=user))
+    session.shell("chmod 444 /app/f /etc/conf")
+    for path in ("/app/f", "/etc/conf"):
+        session.json("put", path, stdin=b"new")
+        assert session.shell(f"ls -l {path}; cat {path}").startswith("-r--r--r--")
+        assert session.bytes("get", path) == b"new"
+
+
 def test_get_and_put_see_what_a_command_sees(tt, session, place):
     (place / "host").write_text("the host's")
     session.shell(f"echo t >/tmp/t; ln -s {place}/host /etc/out; ln -s /etc/conf /opt/in")
