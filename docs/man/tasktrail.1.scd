@@ -59,8 +59,8 @@ The rules of a session. In a policy file, the names have \_ for -.
 	Done.
 
 *1*
-	A negative answer: *verify* found damage, *replay* diverged, *search* has no winner, *grep* no match, or
-	*doctor* no usable backend.
+	A negative answer: *verify* found damage, *replay* differed, *bisect* found no step, *search* promoted nothing,
+	*grep* found no match, or *doctor* found no usable backend.
 
 *2*
 	An error.

@@ -36,8 +36,8 @@ static int choose_tmpfs(const struct limit_set *limits, struct tt_error *error)
     if (limits->tmp_lasts)
         return error_set(
             error, TT_UNSUPPORTED,
-            "with " OPTION("environment") " task-private, /tmp is a folder on disk, which has no size; "
-                                          "leave out one of the two");
+            "in a task-private or persistent environment, /tmp is a folder on disk, which has no size; "
+            "leave it out, or use " OPTION("environment") " command-private");
     return LIMIT_BY_TMPFS;
 }
 

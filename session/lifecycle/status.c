@@ -141,6 +141,7 @@ int tt_session_status(tt_session *session, const char *branch_name, tt_value **o
     TRY(json_set(status, "policy", recorded ? json_deep_copy(recorded) : json_object(), error));
     const json_t *image = json_object_get(session->opening, "image");
     TRY(json_set(status, "image", image ? json_pick(image, "ref", "digest") : json_null(), error));
+    TRY(session_describe_image(session, status, error));
     TRY(json_set(status, "layers_unavailable", json_copy_member(session->opening, "layers_unavailable"),
                  error));
     TRY(add_origin(&call, status, error));

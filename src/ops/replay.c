@@ -31,10 +31,10 @@ static bool is_not_same(const json_t *result)
 const struct op op_replay = {
     .name = "replay",
     .summary = "Run a session's steps again, and say whether they end the same",
-    .details = "It works in a new session, on a copy, and exits with 1 if it diverges or has nothing to "
-               "compare. --rw, the host's "
-               "network and a backend other than bwrap must be given again; for an imported session, so "
-               "must every other host path, builder and secret.",
+    .details =
+        "It works in a new session, on a copy, and exits with 1 if it diverges or has nothing to "
+        "compare. --rw, --network host, --allow-host and a backend with no sandbox must be given again; "
+        "for an imported session, so must --backend landlock and every other host path, builder and secret.",
     .example = "tasktrail replay fix\ntasktrail replay fix --until 3 --keep-open --name again",
     .params =
         OP_PARAMS(&op_param_session,

@@ -237,7 +237,7 @@ const struct op op_sql = {
     .name = "sql",
     .summary = "Query the trail with read-only SQL",
     .details = "The views are sessions, steps, commands, changes, system_changes, "
-               "programs, branches, checkpoints, mounts, labels, "
+               "programs, connections, branches, checkpoints, mounts, labels, "
                "notes, leases, lease_calls, events, signatures, deleted_sessions and ledger. exit_code is "
                "NULL unless a command exited.",
     .example = "tasktrail sql 'SELECT session, seq FROM commands WHERE exit_code IS NOT 0'",

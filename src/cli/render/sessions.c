@@ -57,12 +57,22 @@ static void show_image(struct renderer *renderer, const json_t *result)
                      render_text(image, "digest"));
 }
 
+/* A private workspace's path in the store is of no use: it is empty if main is a layer. */
+static void show_workspace(struct renderer *renderer, const json_t *status)
+{
+    if (json_get_bool(status, "private_workspace"))
+        render_field(renderer, "workspace", STYLE_PLAIN, "%s in the image",
+                     render_text(json_object_get(status, "policy"), "workdir"));
+    else
+        render_exact_field(renderer, "workspace", status, "workspace");
+    show_image(renderer, status);
+}
+
 void render_show_opened(struct renderer *renderer, const json_t *status)
 {
     console_print(renderer->out, STYLE_PLAIN, "Opened session ");
     console_line(renderer->out, STYLE_NAME, "%s", render_text(status, "session"));
-    render_exact_field(renderer, "workspace", status, "workspace");
-    show_image(renderer, status);
+    show_workspace(renderer, status);
     const json_t *base = json_array_get(json_object_get(status, "checkpoints"), 0);
     render_field(renderer, "base", STYLE_PLAIN, "%.*s", RENDER_HASH_DIGITS, render_text(base, "tree"));
     show_backend(renderer, status);
@@ -156,8 +166,7 @@ void render_show_status(struct renderer *renderer, const json_t *status)
     console_print(renderer->out, state_style(status), "%s", render_text(status, "state"));
     console_line(renderer->out, STYLE_PLAIN, ", with %" PRId64 " step%s", steps,
                  render_plural((uint64_t)steps));
-    render_exact_field(renderer, "workspace", status, "workspace");
-    show_image(renderer, status);
+    show_workspace(renderer, status);
     render_field(renderer, "opened", STYLE_PLAIN, "%s",
                  render_time(render_text(status, "opened_at"), "%F %T %Z").text);
     render_field(renderer, "head", STYLE_PLAIN, "%s", render_text(status, "head"));

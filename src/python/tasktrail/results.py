@@ -283,6 +283,7 @@ class Status(SessionInfo):
     trace: str
     remaining_seconds: float | None
     image: Image | None
+    private_workspace: bool | None
     branches: list[BranchInfo]
     checkpoints: list[Checkpoint]
     mounts: list[Mount]

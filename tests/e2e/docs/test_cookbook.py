@@ -168,3 +168,4 @@ def test_the_page_lists_every_view_and_column(tt):
     assert {view: set(columns.split(", ")) for view, columns in listed.items()} == {
         view: set(tt.json("sql", f"SELECT * FROM {view}")["columns"]) for view in views
     }
+    assert set(views) <= set(re.findall(r"\w+", tt.text("sql", "--help")))

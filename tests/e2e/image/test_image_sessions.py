@@ -40,6 +40,20 @@ def test_the_image_is_the_whole_machine(session, image, place):
     assert system_changes(session.exec("true")) == {}
 
 
+def test_the_workspace_is_shown_where_it_can_be_found(tt, image, workspace):
+    for text in (tt.text("open", "own", "--image", image.ref), tt.text("status", "own")):
+        assert "workspace   /app in the image\n" in text
+    assert f"workspace   {workspace}\n" in tt.text(
+        "open", "given", "--image", image.ref, "--workspace", workspace
+    )
+
+
+def test_a_sized_tmp_needs_another_environment(tt, image):
+    policy = ("--image", image.ref, "--tmp-size", "1M")
+    assert "--environment command-private" in tt.error("open", "task", *policy)["message"]
+    assert open_image(tt, image, *policy[2:], "--environment", "command-private").succeeds("touch /tmp/f")
+
+
 def test_users(tt, place, session):
     assert session.shell("echo $(id -un) $(id -g) $HOME", "--user", "agent") == "agent 1000 /home/agent\n"
     assert "nemo" in session.error("exec", "--user", "nemo", "-c", "true")["message"]
@@ -95,8 +109,12 @@ def test_promote_merges_the_root(session):
 
 @pytest.mark.parametrize("where", ["/app", "/etc", "/tmp"])
 def test_get_and_put_obey_modes_for_a_user_other_than_root(tt, place, where):
-    session = open_image(tt, make_image(place / "image", system_layer(), FILES, WorkingDir="/app", User="agent"))
-    session.shell(f"cd {where}; echo old >fixed; cp fixed sealed; chmod 444 fixed; chmod 200 sealed; mkdir -m 555 shut")
+    session = open_image(
+        tt, make_image(place / "image", system_layer(), FILES, WorkingDir="/app", User="agent")
+    )
+    session.shell(
+        f"cd {where}; echo old >fixed; cp fixed sealed; chmod 444 fixed; chmod 200 sealed; mkdir -m 555 shut"
+    )
     assert not session.succeeds(f"cd {where}; echo new >fixed || cat sealed || touch shut/new")
     steps = session.log()
     assert session.error("get", f"{where}/sealed")["code"] == "denied"
