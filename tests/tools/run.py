@@ -1,9 +1,9 @@
 """Runs the unit and end-to-end tests of each build, and sums up their results.
 
 Root is exempt from many of the checks that the kernel makes, so it runs the plain build's tests as an
-ordinary user, and the others' as itself. Without --all, the sanitized build gets only the unit tests and those
-of the sandbox. With it, the suites in tests/extra run too, and ThreadSanitizer's build gets those end-to-end
-tests that keep several threads busy.
+ordinary user, and the others' as itself. Without --all, the sanitized build gets only the unit tests and
+those of the sandbox. With it, the suites in tests/extra run too, and ThreadSanitizer's build gets those
+end-to-end tests that keep several threads busy.
 With TASKTRAIL_BACKEND=landlock, only the tests that need no bubblewrap run.
 """
 
