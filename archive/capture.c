@@ -498,19 +498,25 @@ static int visit_once(struct pool *pool, struct place *place, size_t index, bool
     return 0;
 }
 
-/* Whether it needs no look, if its folder has the same names as before. A restore may have asked for one. */
+/* Whether the scan itself asks for a look, as it does after a restore. */
+static bool is_marked(const struct scan_entry *item)
+{
+    return item->entry.type == ENTRY_NONE || (item->folder ? item->folder->stale : item->stamp.ctime_ns == 0);
+}
+
+/* Whether it needs no look, if its folder has the same names as before. */
 static bool is_at_rest(const struct scan_entry *item)
 {
     if (item->entry.type == ENTRY_NONE)
         return item->omission == OMITTED_EXCLUDED;
-    return watched_is_quiet(item->watched) &&
-           (item->folder ? !item->folder->stale : item->stamp.ctime_ns != 0);
+    return watched_is_quiet(item->watched) && !is_marked(item);
 }
 
 static int visit(struct pool *pool, struct place *place, size_t index, bool alone, struct tt_error *error)
 {
     struct scan_entry *item = &place->folder->entries[index];
-    if (!place->relisted && is_at_rest(item)) {
+    bool only_marked = place->capture->options->only_marked && !place->capture->watched;
+    if ((only_marked && !is_marked(item)) || (!place->relisted && is_at_rest(item))) {
         if (item->folder)
             place->capture->entries += scan_sum(item->folder).entries;
         return 0;

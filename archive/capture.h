@@ -15,6 +15,9 @@ struct capture_options {
      * that is not there has never been touched, so what the scan knows of it stands. */
     const char *upper;
     bool watch; /* the scan will stay in memory for later captures; see watcher.h */
+    /* Look only at new names and at what a restore has marked; see restore.h. It is for a scan that a capture
+     * without `unlock` has just brought up to date, and leaves other changes since then to the next one. */
+    bool only_marked;
 };
 
 /* Brings `scan` (which may be empty) up to date with the folder, and commits the archive. It follows no link,

@@ -84,14 +84,19 @@ static int descend(struct restore *restore, struct pair pair, int fd, pair_fn on
     return each_difference(restore, now, &wanted, fd, pair.depth + 1, on_pair, error);
 }
 
+/* Makes the next capture read it again. The item may be NULL. */
+static void distrust(struct scan_entry *item)
+{
+    if (item)
+        item->stamp = (struct stamp){0};
+    if (item && item->folder)
+        item->folder->stale = true;
+}
+
 static int distrust_pair(struct restore *restore, struct pair pair, struct tt_error *error)
 {
-    if (pair.now)
-        pair.now->stamp = (struct stamp){0};
-    if (type_now(pair) != ENTRY_FOLDER)
-        return 0;
-    pair.now->folder->stale = true;
-    return descend(restore, pair, -1, distrust_pair, error);
+    distrust(pair.now);
+    return type_now(pair) == ENTRY_FOLDER ? descend(restore, pair, -1, distrust_pair, error) : 0;
 }
 
 int restore_distrust(struct archive *archive, struct scan *scan, const struct snapshot *target,
@@ -283,7 +288,7 @@ static int remove_folder(struct restore *restore, struct pair pair, struct tt_er
     return errno == ENOTEMPTY ? changed_meanwhile(restore, error) : fail(restore, "remove", error);
 }
 
-static int apply_pair(struct restore *restore, struct pair pair, struct tt_error *error)
+static int change_pair(struct restore *restore, struct pair pair, struct tt_error *error)
 {
     enum entry_type now = type_now(pair);
     enum entry_type wanted = type_wanted(pair);
@@ -308,6 +313,13 @@ static int apply_pair(struct restore *restore, struct pair pair, struct tt_error
     if (mkdirat(pair.dir_fd, name_of(pair), 0700) < 0)
         return fail(restore, "create", error);
     return apply_folder(restore, pair, error);
+}
+
+static int apply_pair(struct restore *restore, struct pair pair, struct tt_error *error)
+{
+    TRY(change_pair(restore, pair, error));
+    distrust(pair.now);
+    return 0;
 }
 
 static void clear_marks(struct scan_folder *folder)

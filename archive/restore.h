@@ -23,8 +23,9 @@ struct restore_options {
     const struct aliases *aliases; /* those of the capture */
 };
 
-/* `scan` must be a fresh capture of the folder, and needs another afterwards. What is written gets the
- * present time, in the recorded order of age, and keeps the attributes of the file that it replaces. It stops
- * with TT_CONFLICT at a file that has changed since the capture. */
+/* `scan` must be a fresh capture of the folder, and needs another afterwards, for which what it touched is
+ * marked as by restore_distrust. What is written gets the present time, in the recorded order of age, and
+ * keeps the attributes of the file that it replaces. It stops with TT_CONFLICT at a file that has changed
+ * since the capture. */
 int restore_apply(struct archive *archive, int root_fd, struct scan *scan, struct snapshot target,
                   struct restore_options options, struct tt_error *error);

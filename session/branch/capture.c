@@ -35,7 +35,8 @@ int branch_capture(struct branch *branch, bool unlock, struct snapshot *out, str
                                       &aliases,
                                       session->lower_cache,
                                       upper,
-                                      session->store->branch_cache && branch->locked};
+                                      session->store->branch_cache && branch->locked,
+                                      branch->only_marked};
     struct snapshot tree;
     int code = capture_tree(branch->call->archive, fd, &options, &branch->scan, &tree, error);
     if (code == 0 && upper && lower_holds(branch->call->session, tree))

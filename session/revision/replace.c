@@ -13,11 +13,14 @@
 #include "session/step/unfinished.h"
 #include "session/trust/trust.h"
 
-/* Adds to a fresh capture the files that only their modes hide. */
+/* Adds to a fresh capture the files that only their modes hide. Later captures must then look everywhere, to
+ * leave those out again. */
 static int capture_locked(struct branch *branch, struct snapshot *tree, struct tt_error *error)
 {
-    return scan_has_omission(&branch->scan, OMITTED_UNREADABLE) ? branch_capture(branch, true, tree, error)
-                                                                : 0;
+    if (!scan_has_omission(&branch->scan, OMITTED_UNREADABLE))
+        return 0;
+    branch->only_marked = false;
+    return branch_capture(branch, true, tree, error);
 }
 
 static int capture_again(struct branch *branch, struct snapshot *out, struct tt_error *error)
@@ -27,12 +30,15 @@ static int capture_again(struct branch *branch, struct snapshot *out, struct tt_
     return capture_locked(branch, out, error);
 }
 
-/* Leaves in `before_out` a capture that vouches for every byte that is about to go. */
+/* Leaves in `before_out` a capture that vouches for every byte that is about to go. Only the first capture
+ * looks at every file. */
 static int prepare(struct branch *branch, const struct replacement *plan, struct snapshot *before_out,
                    struct snapshot *target_out, struct tt_error *error)
 {
     struct snapshot first;
+    branch->only_marked = false;
     TRY(branch_capture_whole(branch, &first, error));
+    branch->only_marked = true;
     TRY(capture_locked(branch, &first, error));
     int chosen = plan->choose(plan, branch, first, target_out, error);
     /* The damage may be in the present tree, which storing all of it again repairs. */
@@ -49,19 +55,21 @@ static int prepare(struct branch *branch, const struct replacement *plan, struct
     return branch_check_target(branch, *target_out, error);
 }
 
+/* Returns 1 if it wrote to files that the scan has no marks for. */
 static int write_files(struct step *step, struct snapshot target, struct tt_error *error)
 {
     struct branch *branch = step->branch;
     AUTO_CLOSE int fd = branch_open_root(branch, error);
     TRY(fd);
     bool is_restore = step_kind(step->start) == KIND_RESTORE;
-    if (is_restore)
-        TRY(hard_link_writes_undo(branch, fd, target, error));
+    int relinked = is_restore ? hard_link_writes_undo(branch, fd, target, error) : 0;
+    TRY(relinked);
     struct temporary_name temporary = unfinished_temporary_name(step->start);
     int64_t opened_ns = json_get_integer(json_object_get(branch->call->session->opening, "clock"), "real_ns");
     struct restore_options options = {&temporary, branch->call->listener, {true, opened_ns}};
     TRY(branch_apply_target(branch, fd, target, options, error));
-    return is_restore ? trust_undo_named(branch, error) : 0;
+    int undone = is_restore ? trust_undo_named(branch, error) : 0;
+    return undone < 0 ? undone : relinked || undone;
 }
 
 static int apply(struct step *step, struct snapshot target, struct tt_error *error)
@@ -69,7 +77,9 @@ static int apply(struct step *step, struct snapshot target, struct tt_error *err
     struct branch *branch = step->branch;
     struct tt_error failure;
     int code = write_files(step, target, &failure);
-    if (code == 0)
+    if (code != 0)
+        branch->only_marked = false;
+    if (code >= 0)
         return step_finish(step, error);
     unfinished_advise(branch, step->start, &failure);
     /* If even this fails, the next call records the step. */

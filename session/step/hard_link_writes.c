@@ -197,6 +197,7 @@ int hard_link_writes_undo(struct branch *branch, int root_fd, struct snapshot ta
     AUTO_JSON json_t *history = json_object();
     TRY(allocated(history, error));
     TRY(read_history(branch, history, error));
+    bool rewrote = false;
     for (size_t i = 0; i < linked_files_count(&files); i = linked_files_next_inode(&files, i)) {
         const struct linked_name *name = linked_files_at(&files, i);
         const json_t *states = json_object_get(history, inode_text(name->inode).text);
@@ -205,6 +206,7 @@ int hard_link_writes_undo(struct branch *branch, int root_fd, struct snapshot ta
         struct file_state state;
         TRY(choose_state(archive, &files, i, states, target, &state, error));
         TRY(linked_files_rewrite(archive, root_fd, &branch->scan, &files, i, state, error));
+        rewrote = true;
     }
-    return 0;
+    return rewrote;
 }

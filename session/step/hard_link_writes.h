@@ -18,5 +18,6 @@ int hard_link_writes_record(const struct branch *branch, const struct linked_fil
 int hard_link_writes_describe(json_t *step, struct tt_error *error);
 
 /* Before restore_apply: rewrites in place each file that steps wrote through and no one has changed since. It
- * gets the target's state if it had that during those steps, and else the state from before them. */
+ * gets the target's state if it had that during those steps, and else the state from before them. Returns 1
+ * if it rewrote any. */
 int hard_link_writes_undo(struct branch *branch, int root_fd, struct snapshot target, struct tt_error *error);

@@ -453,7 +453,8 @@ int trust_undo_named(const struct branch *branch, struct tt_error *error)
     json_object_foreach(to_undo, path, entry)
         TRY(undo_named(path, entry, error));
     json_object_clear(to_undo);
-    return map_save(session, TO_UNDO, to_undo, true, error);
+    TRY(map_save(session, TO_UNDO, to_undo, true, error));
+    return 1;
 }
 
 /* ---- Questions ---- */

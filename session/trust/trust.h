@@ -26,7 +26,8 @@ int trust_after_processes(struct branch *branch, struct tt_error *error);
 /* TT_DENIED if this path from the top of the workspace is one of those files. */
 int trust_check_write(const struct branch *branch, const char *path, struct tt_error *error);
 
-/* Undoes the changes in a ".git" that steps have only named, for want of mounts. */
+/* Undoes the changes in a ".git" that steps have only named, for want of mounts. Returns 1 if there were any.
+ */
 int trust_undo_named(const struct branch *branch, struct tt_error *error);
 
 /* Returns 1 if the text has one of the names in a path that commands find read-only. */

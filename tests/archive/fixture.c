@@ -85,9 +85,14 @@ struct snapshot restore_work(struct fixture *f, struct snapshot target)
 {
     capture_work(f);
     OK(restore_distrust(f->archive, &f->scan, &target, &f->error));
-    struct snapshot before = capture_work(f);
+    const struct capture_options only_marked = {.only_marked = true};
+    struct snapshot before = capture_with(f, "work", &f->scan, only_marked);
     OK(restore_check(f->archive, &f->scan, target, &f->error));
     OK(apply_to_work(f, target));
+    struct snapshot after = capture_with(f, "work", &f->scan, only_marked);
+    struct snapshot whole = capture_work(f);
+    assert_same_id(after.tree, whole.tree);
+    assert_same_id(after.times, whole.times);
     return before;
 }
 

@@ -35,7 +35,8 @@ struct snapshot capture_afresh(struct fixture *f, const char *path);
 /* Into a new folder. `scan_out` may be NULL. */
 void copy_to(struct fixture *f, struct snapshot snapshot, const char *path, struct scan *scan_out);
 int apply_to_work(struct fixture *f, struct snapshot target);
-/* Distrusts, captures, checks and applies, as a session does. Returns what was there before. */
+/* Distrusts, captures, checks and applies, as a session does, and asserts that a capture of only what is
+ * marked misses nothing. Returns what was there before. */
 struct snapshot restore_work(struct fixture *f, struct snapshot target);
 
 /* Waits until the stamps of all that was written so far can be trusted. */

@@ -83,6 +83,8 @@ static void one_tree_is_restored_over_another_exactly(void **state)
         CLEANUP(pair_free) struct pair pair = make_pair(f, seed);
         /* Not a copy, which would have no hard links. */
         make_random(f, "work", &seed);
+        if (round % 2)
+            let_stamps_settle();
         assert_same_id(restore_work(f, pair.snapshots[1]).tree, pair.snapshots[0].tree);
         assert_folder_is("work", pair.listings[1], false);
         assert_same_id(restore_work(f, pair.snapshots[0]).tree, pair.snapshots[1].tree);

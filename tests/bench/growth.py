@@ -13,6 +13,7 @@ from measure import (
     MIB,
     Bench,
     Usage,
+    cpu_seconds,
     format_seconds,
     in_turns,
     print_header,
@@ -34,6 +35,8 @@ FLAT_BYTES_MOST = 10 << 10
 FLAT_RATIO_MOST = 2
 SWEEP_PEAK_RATIO_MOST = 2
 CLOSE_RATIO_MOST = 1.2
+CHANGE_ROUNDS = 5
+SCANS_MOST = {"checkpoint": 1, "diff": 1.3, "restore": 2, "promote": 3}
 
 EARLY_COMMAND = 100
 COMMAND_ROUNDS = 101
@@ -105,6 +108,43 @@ def sweeps(bench: Bench) -> list[str]:
     print_row(format_seconds(closing), format_seconds(removing), f"{closing / removing:.2f}")
     if closing > CLOSE_RATIO_MOST * removing:
         missed.append(f"close: {closing / removing:.2f} times as long as rm -r, not {CLOSE_RATIO_MOST}")
+    return missed
+
+
+def one_change(bench: Bench) -> list[str]:
+    """after one edit, promote takes at most the CPU of 3 scans, restore of 2 and diff of 1.3, at any size"""
+    sizes = (bench.many_files // 10, bench.many_files)
+    used: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    with bench.scratch() as folder:
+        for size in sizes:
+            tree = Tree(folder / f"tree{size}", size, SMALL_MEAN_BYTES)
+            session = Session(bench, folder / f"store{size}").open(tree.root)
+            run(session.command("branch", "copy"))
+            edit = f"echo x >> {tree.path_of(0).relative_to(tree.root)}"
+            for number in range(CHANGE_ROUNDS):
+                session.exec(edit, "-b", "copy")
+                for verb, *arguments in (
+                    ("promote", "copy"),
+                    ("checkpoint", f"round{number}"),
+                    ("diff", "base", "branch:main"),
+                ):
+                    used[verb][size].append(cpu_seconds(session.command(verb, *arguments)))
+                session.exec(edit)
+                used["restore"][size].append(cpu_seconds(session.command("restore", f"round{number}")))
+
+    print_header("work", *(f"CPU at {size:,}" for size in sizes), "ratio per file", "ratio to `checkpoint`")
+    missed = []
+    scan = statistics.median(used["checkpoint"][sizes[1]])
+    for verb, most in SCANS_MOST.items():
+        small, large = (statistics.median(used[verb][size]) for size in sizes)
+        growth = large / sizes[1] / (small / sizes[0])
+        print_row(
+            f"`{verb}`", format_seconds(small), format_seconds(large), f"{growth:.2f}", f"{large / scan:.2f}"
+        )
+        if growth > PER_FILE_RATIO_MOST:
+            missed.append(f"{verb}: {growth:.2f} times as long a file, not {PER_FILE_RATIO_MOST}")
+        if large > most * scan:
+            missed.append(f"{verb}: {large / scan:.2f} times as long as checkpoint, not {most}")
     return missed
 
 

@@ -31,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[str]]] = {
     "persistent": layers.persistent,
     "idle": layers.idle,
     "files": growth.files,
+    "change": growth.one_change,
     "sweeps": growth.sweeps,
     "flat": growth.flat_folder,
     "bytes": growth.large_bytes,
@@ -43,7 +44,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[str]]] = {
 # The members of Bench: each one's default, its least value, and what it counts.
 SIZES = {
     "files": (5000, 10, "files in the tree of capture, recapture, branch, trial, image, layer and idle"),
-    "many_files": (80_000, 100, "files in the larger tree of files and sweeps; served has half as many"),
+    "many_files": (80_000, 100, "files in the larger tree of files, change and sweeps; half in served"),
     "output_mib": (512, 1, "MiB printed in output"),
     "huge_mib": (2048, 1, "MiB of the output and of the file in bytes"),
     "commands": (100_000, 200, "commands in the long session of commands"),

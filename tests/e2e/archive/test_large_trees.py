@@ -9,6 +9,7 @@ import pytest
 from driver import PATIENCE_SECONDS, Tasktrail, changed, is_sanitized, result_of, wait_for
 from files import populate, snapshot
 from kill_scene import is_locked
+from system_calls import successful_calls, tracer
 
 KIB = 1 << 10
 FLAT = {f"flat/file{number}.txt": str(number) for number in range(3000)}
@@ -64,6 +65,24 @@ def test_gc_and_a_new_index_keep_a_listing_that_shares_its_parts_with_a_deleted_
     assert kept.is_sound()
     assert tt.json("gc")["objects_removed"] == 0
     assert kept.exec("true")["changes"] == []
+
+
+@needs_ptrace
+@pytest.mark.parametrize(
+    ("call", "scans"),
+    [("promote copy", 2), ("restore base -b copy", 1), ("diff base branch:copy", 1), ("checkpoint new", 1)],
+)
+def test_a_call_looks_at_each_unchanged_file_of_a_branch_once(tt, workspace, call, scans):
+    session = tt.open(workspace=populate(workspace, {"quiet/bystander": "a", "busy/edited": "b"}))
+    session.branch("copy").shell("echo c > busy/edited; echo d > added")
+    trace = tt.place / "trace"
+    strace = [word for word in tracer(trace, "%%stat") if word != "-s0"]
+    session.json(*call.split(), under=strace)
+    calls = successful_calls(trace.read_text().splitlines())
+    assert sum('"bystander"' in arguments for _, arguments, _ in calls) == scans
+    session.json("checkpoint", "after", "-b", "copy")
+    session.json("checkpoint", "after-main")
+    assert "outside" not in [step["kind"] for step in session.log()]
 
 
 def progress_of(tt, *arguments, under):
