@@ -127,10 +127,22 @@ struct private_files {
     int fd;
     struct scan scan;
     struct snapshot now;
+    char *cache;
+    const struct branch *locked; /* whose turn it is, once there is a scan to keep */
 };
+
+/* No branch can have this name. */
+static struct branch_cache_key cache_key_of(const struct branch *branch)
+{
+    return (struct branch_cache_key){branch->call->chain, "/git"};
+}
 
 static void private_files_free(struct private_files *files)
 {
+    if (files->locked)
+        branch_cache_put_scan(files->locked->call->session->store->branch_cache, cache_key_of(files->locked),
+                              &files->scan, files->cache);
+    free(files->cache);
     strlist_free(&files->paths);
     cleanup_close(&files->fd);
     scan_free(&files->scan);
@@ -144,17 +156,19 @@ static int capture_private(const struct branch *branch, struct private_files *ou
     if (out->paths.count == 0)
         return strlist_check(&out->paths, error);
     AUTO_FREE char *folder = git_private_folder(branch);
-    AUTO_FREE char *cache = folder ? text_format("%s.stat-cache", folder) : NULL;
-    TRY(allocated(out->paths.failed ? NULL : cache, error));
+    out->cache = folder ? text_format("%s.stat-cache", folder) : NULL;
+    TRY(allocated(out->paths.failed ? NULL : out->cache, error));
     TRY(fs_make_folders(AT_FDCWD, folder, 0700, error));
     out->fd = fs_open_folder(AT_FDCWD, folder);
     if (out->fd < 0)
         return error_errno(error, "cannot open %s", folder);
-    scan_load(&out->scan, cache);
-    struct capture_options options = {strlist_items(&call->session->exclude), call->listener, .unlock = true};
+    struct branch_cache *kept = branch->locked ? call->session->store->branch_cache : NULL;
+    if (!branch_cache_take_scan(kept, cache_key_of(branch), &out->scan))
+        scan_load(&out->scan, out->cache);
+    struct capture_options options = {strlist_items(&call->session->exclude), call->listener, .unlock = true,
+                                      .watch = kept != NULL};
     TRY(capture_tree(call->archive, out->fd, &options, &out->scan, &out->now, error));
-    if (branch->locked)
-        scan_save(&out->scan, cache);
+    out->locked = branch->locked ? branch : NULL;
     return 0;
 }
 
