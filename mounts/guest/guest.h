@@ -19,6 +19,7 @@ struct job {
     int listener_fd;                 /* where its calls arrive, or -1 */
     bool in_pod;                     /* what the command leaves running stays */
     struct guest_request request;
+    struct guest_start start;
     int fds[GUEST_SLOT_COUNT]; /* -1 where there is none */
     char *strings;             /* starts with the directory */
     char **argv;
@@ -59,18 +60,18 @@ void places_check(void);
 
 /* Forks and confines the command's first process before the command is known, or sets `refusal`. */
 void job_prepare(struct job *job);
-/* False if the supervisor left without giving one, or if that process was killed first. */
+/* Passes the command on to that process, and waits for its start. False if the supervisor left first, or if
+ * the process was killed before there was a command. */
 bool job_receive(struct job *job);
-/* Passes the command on to that process. */
-void job_start(struct job *job);
+void job_start(const struct job *job);
 /* Once the process has ended: true, with `refusal`, if it did not get as far as the exec. */
 bool job_was_refused(struct job *job);
 void job_free(struct job *job);
 
 /* Hiding a shell's arguments from `ps`. */
 bool title_can_be_hidden(void);
-/* In the shell's process, just before the exec. */
-void title_prepare(const struct job *job);
+/* In the shell's process, just before the exec. True if it will stop there. */
+bool title_prepare(const struct job *job);
 /* In the init, at each stop of that process, until it returns true. */
 bool title_finish(pid_t shell, int stop_signal, const struct job *job);
 

@@ -125,6 +125,8 @@ static bool serve(int child_signals, struct job job)
     struct guest_report report = run(child_signals, &job);
     /* Before the report, so that the held descriptor is closed by the time the caller hears of the end. */
     cleanup_close(&job.fds[GUEST_SLOT_HOLD]);
+    /* The kernel frees the filter with its listener, which is work that can wait too. */
+    AUTO_CLOSE int listener_fd = report.left_running == 0 ? take_fd(&job.listener_fd) : -1;
     if (report.left_running == 0)
         job_free(&job);
     else

@@ -23,13 +23,19 @@ static char **split_strings(char **next, size_t count)
     return items;
 }
 
+static void fill_slots(struct job *job, uint64_t slots, const int *fds)
+{
+    for (unsigned slot = 0; slot < GUEST_SLOT_COUNT; slot++)
+        if (slots & (1U << slot))
+            job->fds[slot] = *fds++;
+}
+
 static bool receive(int socket_fd, struct job *job)
 {
     int fds[GUEST_SLOT_COUNT];
     if (channel_receive(socket_fd, &job->request, sizeof job->request, fds, GUEST_SLOT_COUNT) < 0)
         return false;
-    for (unsigned slot = 0, used = 0; slot < GUEST_SLOT_COUNT; slot++)
-        job->fds[slot] = job->request.slots & (1U << slot) ? fds[used++] : -1;
+    fill_slots(job, job->request.slots, fds);
 
     AUTO_FREE char *strings = malloc(job->request.strings_size);
     if (!strings)
@@ -62,7 +68,7 @@ static void exec_sh(const struct job *job)
     execv("/bin/sh", argv);
 }
 
-static _Noreturn void become_command(const struct job *job)
+static _Noreturn void become_command(const struct job *job, int init_fd)
 {
     if (!place(job->fds[GUEST_SLOT_STDERR], STDERR_FILENO) ||
         !place(job->fds[GUEST_SLOT_STDOUT], STDOUT_FILENO) ||
@@ -73,8 +79,10 @@ static _Noreturn void become_command(const struct job *job)
     }
 
     environ = job->env;
-    if (job->hides_title)
-        title_prepare(job);
+    /* One that stops at its exec can get that far before the start. */
+    char start = 0;
+    if (!(job->hides_title && title_prepare(job)) && read(init_fd, &start, 1) != 1)
+        _exit(EXIT_SUCCESS);
     if (job->request.is_bash) {
         execv("/bin/bash", job->argv);
         execv("/usr/bin/bash", job->argv);
@@ -125,7 +133,7 @@ static _Noreturn void await_command(struct job *job, int init_fd)
     enum guest_event event = limit_apply(job);
     if (event != GUEST_READY)
         refuse(init_fd, event, errno);
-    become_command(job);
+    become_command(job, init_fd);
 }
 
 void job_prepare(struct job *job)
@@ -146,16 +154,8 @@ void job_prepare(struct job *job)
         (void)channel_receive(job->first_fd, &job->refusal, sizeof job->refusal, &job->listener_fd, 1);
 }
 
-bool job_receive(struct job *job)
-{
-    struct pollfd news[] = {{GUEST_SOCKET_FD, POLLIN},
-                            {job->refusal.event == GUEST_READY ? job->first_fd : -1, POLLIN}};
-    return TEMP_FAILURE_RETRY(poll(news, COUNT_OF(news), -1)) > 0 && news[0].revents &&
-           receive(GUEST_SOCKET_FD, job);
-}
-
 /* If the process is gone, that is the reaper's to describe. */
-void job_start(struct job *job)
+static void pass_on(struct job *job)
 {
     struct guest_request request = job->request;
     request.slots &= (1U << GUEST_SLOT_HOLD) - 1;
@@ -170,6 +170,27 @@ void job_start(struct job *job)
         (void)channel_send(job->first_fd, job->strings, request.strings_size, NULL, 0);
     while (count > 0)
         close(fds[--count]);
+}
+
+bool job_receive(struct job *job)
+{
+    bool is_there = job->refusal.event == GUEST_READY;
+    struct pollfd news[] = {{GUEST_SOCKET_FD, POLLIN}, {is_there ? job->first_fd : -1, POLLIN}};
+    if (TEMP_FAILURE_RETRY(poll(news, COUNT_OF(news), -1)) <= 0 || !news[0].revents ||
+        !receive(GUEST_SOCKET_FD, job))
+        return false;
+    if (is_there)
+        pass_on(job);
+    int fds[GUEST_SLOT_COUNT];
+    if (channel_receive(GUEST_SOCKET_FD, &job->start, sizeof job->start, fds, GUEST_SLOT_COUNT) < 0)
+        return false;
+    fill_slots(job, job->start.slots, fds);
+    return true;
+}
+
+void job_start(const struct job *job)
+{
+    (void)channel_send(job->first_fd, "", 1, NULL, 0);
 }
 
 bool job_was_refused(struct job *job)

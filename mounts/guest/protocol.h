@@ -5,6 +5,7 @@
  *                /dev/shm, then its writable paths
  *   init:        a GUEST_READY report, with its own pidfd, its network and mount namespaces and its root
  *   supervisor:  a request with its descriptors, then the request's strings
+ *   supervisor:  a start with more descriptors; until then, no instruction of the command runs
  *   supervisor:  perhaps GUEST_STOP
  *   init:        one more report, once no process of the command is left
  *   supervisor:  perhaps GUEST_NEXT, to go on from the GUEST_READY report
@@ -111,13 +112,17 @@ struct guest_limits {
 };
 
 struct guest_request {
-    int64_t timeout_ns;
     struct guest_limits limits;
     uint64_t strings_size; /* the directory, the arguments and the environment, each with its NUL */
     uint32_t argument_count;
     uint32_t variable_count;
     uint32_t slots;   /* a bit for each slot that has a descriptor; they are sent in that order */
     uint32_t is_bash; /* run the system's bash, whatever PATH says */
+};
+
+struct guest_start {
+    int64_t timeout_ns;
+    uint64_t slots;
 };
 
 enum {

@@ -204,7 +204,7 @@ struct guest_report reaper_run(int child_signals, const struct job *job)
                             .socket_fd = GUEST_SOCKET_FD,
                             .listener_fd = job->listener_fd,
                             .report.event = GUEST_FINISHED};
-    enter(&reaper, PHASE_RUNNING, job->request.timeout_ns);
+    enter(&reaper, PHASE_RUNNING, job->start.timeout_ns);
     while (reaper.report.left_running == 0 && reap(&reaper, job))
         wait_for_news(&reaper, child_signals, job);
     reaper.report.wall_ns = now_ns() - started_ns;

@@ -40,19 +40,20 @@ static char *last_character(const struct job *job)
     return argument + strlen(argument) - 1;
 }
 
-void title_prepare(const struct job *job)
+bool title_prepare(const struct job *job)
 {
     size_t count = job->request.variable_count;
     char **env = calloc(count + 2, sizeof *env);
     if (!env || ptrace(PTRACE_TRACEME, 0, NULL, NULL) < 0) {
         free(env);
-        return;
+        return false;
     }
     char *last = last_character(job);
     *last = '\0';
     env[0] = last;
     memcpy(env + 1, job->env, count * sizeof *env);
     environ = env;
+    return true;
 }
 
 bool title_finish(pid_t shell, int stop_signal, const struct job *job)

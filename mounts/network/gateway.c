@@ -234,6 +234,18 @@ int gateway_new(const struct gateway_options *options, struct gateway **out, str
     return 0;
 }
 
+int gateway_idle_fd(const struct gateway *gateway)
+{
+    return gateway && !gateway->is_serving ? gateway->socket_fd : -1;
+}
+
+int gateway_wake(struct gateway *gateway, struct tt_error *error)
+{
+    TRY(thread_start(&gateway->thread, serve, gateway, error));
+    gateway->is_serving = true;
+    return 0;
+}
+
 int gateway_start(struct gateway *gateway, int network_fd, int root_fd, struct tt_error *error)
 {
     gateway->network_fd = network_fd;
@@ -248,8 +260,8 @@ int gateway_start(struct gateway *gateway, int network_fd, int root_fd, struct t
     AUTO_CLOSE int their_end = ends[1];
     if (fcntl(their_end, F_SETFL, O_NONBLOCK) < 0)
         return error_errno(error, "cannot make a socket for the sandbox's network");
-    TRY(thread_start(&gateway->thread, serve, gateway, error));
-    gateway->is_serving = true;
+    if (gateway->has_tried_resolver)
+        TRY(gateway_wake(gateway, error));
     return take_fd(&their_end);
 }
 

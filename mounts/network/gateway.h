@@ -22,6 +22,10 @@ int gateway_new(const struct gateway_options *options, struct gateway **out, str
 /* Serves a sandbox from threads of its own. It borrows the sandbox's network namespace and root until
  * gateway_stop. Returns the socket for the init, which is the caller's; or a negative code. */
 int gateway_start(struct gateway *gateway, int network_fd, int root_fd, struct tt_error *error);
+/* With no list, it has no thread until this descriptor is readable and the caller wakes it. Otherwise, and
+ * for NULL, this gives -1. */
+int gateway_idle_fd(const struct gateway *gateway);
+int gateway_wake(struct gateway *gateway, struct tt_error *error);
 /* Gives open connections a moment to deliver what the command sent, and ends them. It may be NULL. */
 void gateway_stop(struct gateway *gateway);
 

@@ -8,13 +8,15 @@ struct sandbox_command {
     const char *const *argv; /* a program, looked up in the PATH of `env` */
     const char *const *env;  /* the whole environment */
     const char *cwd;         /* absolute, as the command sees it */
-    int64_t timeout_ns;
-    int stdin_fd; /* -1 for none */
-    int hold_fd;  /* kept open, out of the command's reach, until all its processes are gone; or -1 */
+    int stdin_fd;            /* -1 for none */
     bool merge_stderr;
-    struct gateway *gateway;        /* may be NULL; it serves the command while that runs */
     const struct limit_set *limits; /* prepared; may be NULL */
-    bool is_traced;                 /* the init writes to these, as the plan's features say */
+
+    /* sandbox_load needs none of the rest. */
+    int64_t timeout_ns;
+    int hold_fd; /* kept open, out of the command's reach, until all its processes are gone; or -1 */
+    struct gateway *gateway; /* may be NULL; it serves the command while that runs */
+    bool is_traced;          /* the init writes to these, as the plan's features say */
     int trace_fd;
     int pod_trace_fd;
 };

@@ -8,6 +8,9 @@
 #include "mounts/guest/channel.h"
 #include "mounts/guest/protocol.h"
 
+#define SLOTS_OF_START \
+    (1U << GUEST_SLOT_HOLD | 1U << GUEST_SLOT_GATEWAY | 1U << GUEST_SLOT_TRACE | 1U << GUEST_SLOT_POD_TRACE)
+
 /* The kernel's limit on one argument, with its NUL. */
 enum {
     ARGUMENT_MAX_BYTES = 128 * 1024
@@ -31,28 +34,28 @@ static int open_text(const char *text, struct tt_error *error)
     return take_fd(&fd);
 }
 
-static int transmit(int socket_fd, struct guest_request request, const int slots[GUEST_SLOT_COUNT],
-                    const struct buffer *strings, struct tt_error *error)
+/* `slots` has a descriptor, or -1, for each bit of `wanted`. Returns the bits of those that are there. */
+static uint32_t gather(uint32_t wanted, const int slots[GUEST_SLOT_COUNT], int *fds_out, size_t *count_out)
 {
-    int fds[GUEST_SLOT_COUNT];
-    size_t fd_count = 0;
+    uint32_t present = 0;
     for (unsigned slot = 0; slot < GUEST_SLOT_COUNT; slot++) {
-        if (slots[slot] >= 0) {
-            request.slots |= 1U << slot;
-            fds[fd_count++] = slots[slot];
+        if ((wanted & 1U << slot) && slots[slot] >= 0) {
+            present |= 1U << slot;
+            fds_out[(*count_out)++] = slots[slot];
         }
     }
-    request.strings_size = strings->size;
-    if (channel_send(socket_fd, &request, sizeof request, fds, fd_count) == 0 &&
-        channel_send(socket_fd, strings->data, strings->size, NULL, 0) == 0)
-        return 0;
-    if (errno == EPIPE || errno == ECONNRESET)
-        return 0;
-    return error_errno(error, "cannot send the command to the sandbox");
+    return present;
+}
+
+static int check_sent(bool sent, struct tt_error *error)
+{
+    return sent || errno == EPIPE || errno == ECONNRESET
+               ? 0
+               : error_errno(error, "cannot send the command to the sandbox");
 }
 
 int request_send(int socket_fd, const struct sandbox_command *command, const struct streams *streams,
-                 int gateway_fd, bool in_pod, struct tt_error *error)
+                 bool in_pod, struct tt_error *error)
 {
     if (!command->text && (!command->argv || !command->argv[0]))
         return error_set(error, TT_INVALID, "there is no command: give a text or a program");
@@ -65,7 +68,7 @@ int request_send(int socket_fd, const struct sandbox_command *command, const str
     const char *const *bash =
         STRINGS("bash", "-c", "--", text_fd >= 0 ? GUEST_TEXT_LOADER : command->text, "bash");
 
-    struct guest_request request = {.timeout_ns = command->timeout_ns, .is_bash = command->text != NULL};
+    struct guest_request request = {.is_bash = command->text != NULL};
     AUTO_BUFFER struct buffer strings = {0};
     buffer_add(&strings, command->cwd, strlen(command->cwd) + 1);
     request.argument_count = add_strings(&strings, command->text ? bash : command->argv);
@@ -80,17 +83,34 @@ int request_send(int socket_fd, const struct sandbox_command *command, const str
         [GUEST_SLOT_STDOUT] = streams->theirs[STDOUT_FILENO],
         [GUEST_SLOT_STDERR] = streams->theirs[command->merge_stderr ? STDOUT_FILENO : STDERR_FILENO],
         [GUEST_SLOT_TEXT] = text_fd,
-        [GUEST_SLOT_HOLD] = command->hold_fd,
         [GUEST_SLOT_CGROUP] = cgroup_fd,
         [GUEST_SLOT_CPU_STAT] = cpu_stat_fd,
         [GUEST_SLOT_CGROUP_LOCK] = in_pod ? limit_set_lock_fd(command->limits) : -1,
         [GUEST_SLOT_STDOUT_READER] = in_pod ? streams->ours[STDOUT_FILENO] : -1,
         [GUEST_SLOT_STDERR_READER] = in_pod ? streams->ours[STDERR_FILENO] : -1,
+    };
+    int fds[GUEST_SLOT_COUNT];
+    size_t count = 0;
+    request.slots = gather(~SLOTS_OF_START, slots, fds, &count);
+    request.strings_size = strings.size;
+    return check_sent(channel_send(socket_fd, &request, sizeof request, fds, count) == 0 &&
+                          channel_send(socket_fd, strings.data, strings.size, NULL, 0) == 0,
+                      error);
+}
+
+int request_start(int socket_fd, const struct sandbox_command *command, int gateway_fd, bool in_pod,
+                  struct tt_error *error)
+{
+    const int slots[GUEST_SLOT_COUNT] = {
+        [GUEST_SLOT_HOLD] = command->hold_fd,
         [GUEST_SLOT_GATEWAY] = gateway_fd,
         [GUEST_SLOT_TRACE] = command->is_traced ? command->trace_fd : -1,
         [GUEST_SLOT_POD_TRACE] = command->is_traced && in_pod ? command->pod_trace_fd : -1,
     };
-    return transmit(socket_fd, request, slots, &strings, error);
+    int fds[GUEST_SLOT_COUNT];
+    size_t count = 0;
+    const struct guest_start start = {command->timeout_ns, gather(SLOTS_OF_START, slots, fds, &count)};
+    return check_sent(channel_send(socket_fd, &start, sizeof start, fds, count) == 0, error);
 }
 
 void request_order(int socket_fd, enum guest_order order)

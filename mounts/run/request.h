@@ -7,6 +7,9 @@
 /* It is no error for these if the init is gone: the closed socket shows that to whoever awaits its report. */
 
 int request_send(int socket_fd, const struct sandbox_command *command, const struct streams *streams,
-                 int gateway_fd, bool in_pod, struct tt_error *error);
+                 bool in_pod, struct tt_error *error);
+/* Lets it run. */
+int request_start(int socket_fd, const struct sandbox_command *command, int gateway_fd, bool in_pod,
+                  struct tt_error *error);
 /* Asks the init to end the command, as at its time limit. */
 void request_order(int socket_fd, enum guest_order order);

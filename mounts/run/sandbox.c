@@ -44,6 +44,7 @@ int sandbox_start(const struct sandbox_plan *plan, struct sandbox **out, struct 
                                 .init_pidfd = -1,
                                 .root_fd = -1,
                                 .network_fd = -1,
+                                .streams = STREAMS_INIT,
                                 .backend = plan->backend,
                                 .in_pod = plan_shares_processes(plan)};
     const char *const roots[] = {plan->workspace, plan->scratch, plan->tmp};
@@ -153,6 +154,7 @@ void sandbox_free(struct sandbox *sandbox)
         sandbox_kill_init(sandbox);
     }
     process_end(&sandbox->launcher);
+    streams_close(&sandbox->streams);
     cleanup_close(&sandbox->init_pidfd);
     cleanup_close(&sandbox->root_fd);
     cleanup_close(&sandbox->network_fd);

@@ -11,6 +11,10 @@ struct sandbox;
 /* Starts it without waiting for it. `plan` is not needed afterwards. */
 int sandbox_start(const struct sandbox_plan *plan, struct sandbox **out, struct tt_error *error);
 
+/* If the sandbox is ready, lets it get as far as it can without running the command, while the caller does
+ * something else. sandbox_run must get the same command, and reports what fails here. */
+void sandbox_load(struct sandbox *sandbox, const struct sandbox_command *command);
+
 /* Runs the command. However this returns, no process of the command is alive, all its output was delivered,
  * and `result` is filled in. */
 int sandbox_run(struct sandbox *sandbox, const struct sandbox_command *command,

@@ -3,12 +3,14 @@
 
 #include "base/clock.h"
 #include "mounts/backend/backend.h"
+#include "mounts/run/streams.h"
 
 #define SANDBOX_EXIT_LIMIT_NS (2 * NS_PER_SECOND)
 
 enum sandbox_phase {
     SANDBOX_STARTING, /* its GUEST_READY report is still to be read */
     SANDBOX_READY,
+    SANDBOX_LOADED, /* it has its command, and waits for the start */
     SANDBOX_SPENT,
     SANDBOX_EMPTY, /* its command has ended by itself, and left no process */
 };
@@ -24,8 +26,9 @@ struct sandbox {
     struct adjustments adjustments;
     bool in_pod; /* it shares the pod's processes, so its init is not PID 1 */
     enum sandbox_phase phase;
-    struct strlist roots; /* the lasting folders whose own mode a command can change */
-    struct strlist tmpfs; /* in a pod; see tmpfs_state.h */
+    struct streams streams; /* of its command */
+    struct strlist roots;   /* the lasting folders whose own mode a command can change */
+    struct strlist tmpfs;   /* in a pod; see tmpfs_state.h */
     struct digest new_tmpfs;
 };
 

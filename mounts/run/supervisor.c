@@ -22,7 +22,7 @@
 struct run {
     struct sandbox *sandbox;
     const struct sandbox_watch *watch;
-    struct streams streams;
+    struct gateway *gateway; /* may be NULL */
     int64_t give_up_ns;
     int64_t next_ask_ns;
     bool stopping;
@@ -67,6 +67,7 @@ static enum wake_reason await_wake(struct run *run)
     enum {
         WATCH_SOCKET = STREAMS_COUNT,
         WATCH_CANCEL,
+        WATCH_GATEWAY,
         WATCH_COUNT
     };
     for (;;) {
@@ -74,8 +75,9 @@ static enum wake_reason await_wake(struct run *run)
             return WAKE_STOP;
         struct pollfd watched[WATCH_COUNT] = {
             [WATCH_SOCKET] = {.fd = run->sandbox->socket_fd, .events = POLLIN},
+            [WATCH_GATEWAY] = {.fd = run->code < 0 ? -1 : gateway_idle_fd(run->gateway), .events = POLLIN},
             [WATCH_CANCEL] = {.fd = run->stopping ? -1 : cancel_fd(run->watch->cancel), .events = POLLIN}};
-        streams_watch(&run->streams, watched);
+        streams_watch(&run->sandbox->streams, watched);
         bool has_room = !run->watch->await_room || run->watch->await_room(run->watch->context);
         if (!has_room)
             watched[STDOUT_FILENO].fd = watched[STDERR_FILENO].fd = -1;
@@ -91,10 +93,12 @@ static enum wake_reason await_wake(struct run *run)
             return WAKE_REPORT;
         if (overdue)
             return WAKE_TIMEOUT;
+        if (watched[WATCH_GATEWAY].revents)
+            run->code = gateway_wake(run->gateway, &run->error);
         if (run->code < 0)
-            (void)streams_pump(&run->streams, watched, NULL, NULL);
+            (void)streams_pump(&run->sandbox->streams, watched, NULL, NULL);
         else
-            run->code = streams_pump(&run->streams, watched, run->watch, &run->error);
+            run->code = streams_pump(&run->sandbox->streams, watched, run->watch, &run->error);
     }
 }
 
@@ -127,8 +131,9 @@ static bool await_ready(struct run *run, struct sandbox_result *result)
         error_format(&result->failure, TT_SANDBOX,
                      "the sandbox did not start within %s; look for a filesystem that has stopped answering",
                      units_format_duration(START_LIMIT_NS).text);
-    bool is_ready = reason == WAKE_REPORT && run->sandbox->phase == SANDBOX_READY;
-    run->sandbox->phase = SANDBOX_SPENT;
+    bool is_ready = reason == WAKE_REPORT && run->sandbox->phase <= SANDBOX_LOADED;
+    if (!is_ready)
+        run->sandbox->phase = SANDBOX_SPENT;
     return is_ready;
 }
 
@@ -214,25 +219,45 @@ static void supervise(struct run *run, const struct sandbox_command *command, st
         error_append(&result->failure, ", once you have ended what it left running");
 }
 
+static int load(struct sandbox *sandbox, const struct sandbox_command *command, struct tt_error *error)
+{
+    /* The command may execute a file that this process has just written. */
+    process_await_starts();
+    streams_close(&sandbox->streams);
+    sandbox->streams = STREAMS_INIT;
+    TRY(streams_open(&sandbox->streams, command, error));
+    TRY(request_send(sandbox->socket_fd, command, &sandbox->streams, sandbox->in_pod, error));
+    streams_handed_over(&sandbox->streams);
+    sandbox->phase = SANDBOX_LOADED;
+    return 0;
+}
+
+void sandbox_load(struct sandbox *sandbox, const struct sandbox_command *command)
+{
+    if (sandbox->phase == SANDBOX_STARTING && sandbox->init_pidfd >= 0)
+        sandbox_await_start(sandbox, 0);
+    if (sandbox->phase == SANDBOX_READY)
+        (void)load(sandbox, command, NULL);
+}
+
 static int run_command(struct run *run, const struct sandbox_command *command, struct sandbox_result *result)
 {
-    if (run->sandbox->phase > SANDBOX_READY)
+    if (run->sandbox->phase > SANDBOX_LOADED)
         return error_set(&run->error, TT_INVALID, "a sandbox runs only one command");
     if (!await_ready(run, result))
         return run->code;
 
-    /* The command may execute a file that this process has just written. */
-    process_await_starts();
-    TRY(streams_open(&run->streams, command, &run->error));
+    if (run->sandbox->phase == SANDBOX_READY)
+        TRY(load(run->sandbox, command, &run->error));
+    run->sandbox->phase = SANDBOX_SPENT;
     AUTO_CLOSE int gateway_fd = -1;
     if (command->gateway) {
         gateway_fd =
             gateway_start(command->gateway, run->sandbox->network_fd, run->sandbox->root_fd, &run->error);
         TRY(gateway_fd);
     }
-    TRY(request_send(run->sandbox->socket_fd, command, &run->streams, gateway_fd, run->sandbox->in_pod,
-                     &run->error));
-    streams_handed_over(&run->streams);
+    TRY(request_start(run->sandbox->socket_fd, command, gateway_fd, run->sandbox->in_pod, &run->error));
+    run->gateway = command->gateway;
     if (run->watch->on_start)
         run->code = run->watch->on_start(run->watch->context, &run->error);
     supervise(run, command, result);
@@ -240,19 +265,20 @@ static int run_command(struct run *run, const struct sandbox_command *command, s
     /* Now too, since the caller reads these folders before it starts another sandbox. */
     sandbox_repair_roots(run->sandbox);
     TRY(run->code);
-    return streams_drain(&run->streams, run->watch, &run->error);
+    return streams_drain(&run->sandbox->streams, run->watch, &run->error);
 }
 
 int sandbox_run(struct sandbox *sandbox, const struct sandbox_command *command,
                 const struct sandbox_watch *watch, struct sandbox_result *result, struct tt_error *error)
 {
     *result = (struct sandbox_result){.outcome = SANDBOX_FAILED};
-    struct run run = {.sandbox = sandbox, .watch = watch, .streams = STREAMS_INIT};
+    struct run run = {.sandbox = sandbox, .watch = watch};
     int code = run_command(&run, command, result);
     gateway_stop(command->gateway);
     if (sandbox->phase != SANDBOX_EMPTY)
         sandbox_hang_up(sandbox);
-    streams_close(&run.streams);
+    streams_close(&sandbox->streams);
+    sandbox->streams = STREAMS_INIT;
     if (code < 0 && result->outcome == SANDBOX_FAILED)
         result->failure = run.error;
     return code < 0 ? error_copy(error, code, &run.error) : code;
@@ -261,8 +287,10 @@ int sandbox_run(struct sandbox *sandbox, const struct sandbox_command *command,
 int sandbox_borrow_root(struct sandbox *sandbox, struct tt_error *error)
 {
     struct sandbox_result result = {0};
-    struct run run = {.sandbox = sandbox, .watch = &(struct sandbox_watch){0}, .streams = STREAMS_INIT};
-    if (await_ready(&run, &result) && sandbox->root_fd >= 0)
+    struct run run = {.sandbox = sandbox, .watch = &(struct sandbox_watch){0}};
+    bool is_ready = await_ready(&run, &result);
+    sandbox->phase = SANDBOX_SPENT;
+    if (is_ready && sandbox->root_fd >= 0)
         return sandbox->root_fd;
     return run.code < 0 ? error_copy(error, run.code, &run.error)
                         : error_set(error, TT_SANDBOX, "%s", result.failure.message);

@@ -9,8 +9,8 @@
 #include "session/exec/background.h"
 #include "session/exec/connections.h"
 #include "session/exec/hint.h"
+#include "session/exec/invocation.h"
 #include "session/exec/live_output.h"
-#include "session/exec/named_shell.h"
 #include "session/exec/start.h"
 #include "session/exec/trace_lists.h"
 #include "session/exec/trial.h"
@@ -40,6 +40,7 @@ struct run {
     struct secrets secrets;
     struct lease_use lease;
     struct step_sandbox box;
+    struct invocation invocation;
     struct step step;
     struct time_limit limit;
     struct spools spools;
@@ -55,6 +56,7 @@ static void run_free(struct run *run)
     trace_free(&run->trace);
     gateway_free(run->gateway);
     step_free(&run->step);
+    invocation_free(&run->invocation);
     step_sandbox_free(&run->box);
     /* Its overlay must be gone before its folder is. */
     if (run->command->options.trial && run->branch.paths.pod)
@@ -92,6 +94,22 @@ static int take_place(struct run *run, struct archive_hold *hold, struct tt_erro
     return trial ? json_merge(run->step.start, TAKE(trial), error) : 0;
 }
 
+static int make_invocation(struct run *run, struct tt_error *error)
+{
+    AUTO_STRLIST struct strlist of_lease = {0};
+    lease_use_add_deadline(&run->lease, run->step.started_ns + run->limit.timeout_ns, &of_lease);
+    return invocation_make(run->command, &run->branch, &run->box, &run->secrets, &of_lease, &run->invocation,
+                           error);
+}
+
+/* The kernel loads the program while the intent is synced. A lease's variable needs the time of the start. */
+static int start_step(struct run *run, struct tt_error *error)
+{
+    if (!run->lease.grant && make_invocation(run, NULL) == 0)
+        sandbox_load(run->box.sandbox, &run->invocation.command);
+    return step_start(&run->step, error);
+}
+
 /* Commits the intent, or the whole step if it is refused. */
 static int announce(struct run *run, struct tt_error *error)
 {
@@ -118,7 +136,7 @@ static int announce(struct run *run, struct tt_error *error)
     TRY(step_set(step->start, STEP_LIMITS, time_limit_record(run->limit, session), error));
     TRY(limits_record(&run->box.limits, step_get(step->start, STEP_LIMITS), error));
     if (run->limit.timeout_ns > 0 && run->box.sandbox)
-        return step_start(step, error);
+        return start_step(run, error);
 
     bool by_lease = text_equal(run->limit.bound_by, "lease");
     TRY(step_set_outcome(
@@ -221,38 +239,11 @@ static int run_in_sandbox(struct run *run, const struct sandbox_command *command
     return code;
 }
 
-/* `own` gets the variables that are for this command only. */
-static int make_environment(struct run *run, struct strlist *env, struct strlist *own, char **cwd_out,
-                            struct tt_error *error)
-{
-    strlist_add_all(env, strlist_items(&run->box.env));
-    if (run->box.pod.user.home)
-        strlist_set_pair(env, "HOME", run->box.pod.user.home);
-    TRY(command_environment(run->command, &run->branch, env, cwd_out, error));
-    strlist_add_all(own, run->command->options.env);
-    for (size_t i = 0; i < run->secrets.values.count; i++)
-        strlist_set_pair(own, run->secrets.names.items[i], run->secrets.values.items[i]);
-    lease_use_add_deadline(&run->lease, run->step.started_ns + run->limit.timeout_ns, own);
-    STRLIST_EACH(pair, own) {
-        AUTO_FREE char *name = strndup(pair, strcspn(pair, "="));
-        TRY(allocated(name, error));
-        strlist_set_pair(env, name, pair + strlen(name) + 1);
-    }
-    TRY(strlist_check(own, error));
-    return strlist_check(env, error);
-}
-
 static int supervise(struct run *run, struct sandbox_result *result, struct tt_error *error)
 {
     const struct call *call = &run->call;
-    const tt_exec_options *options = &run->command->options;
-    AUTO_STRLIST struct strlist env = {0};
-    AUTO_STRLIST struct strlist own = {0};
-    AUTO_FREE char *cwd = NULL;
-    AUTO_FREE char *in_shell = NULL;
-    TRY(make_environment(run, &env, &own, &cwd, error));
-    if (options->shell)
-        TRY(named_shell_prepare(options, &own, &env, &in_shell, error));
+    if (!run->invocation.command.cwd)
+        TRY(make_invocation(run, error));
 
     /* The init holds this lock too, so that whoever takes over after a crash can wait for the last write. */
     CLEANUP(lock_close) int guest_fd = lock_open(AT_FDCWD, call->session->store->lock_path, error);
@@ -262,19 +253,13 @@ static int supervise(struct run *run, struct sandbox_result *result, struct tt_e
     TRY(trace_open(&run->step, &run->trace, error));
     TRY(connections_open(&run->step, &run->box, &run->gateway, error));
 
-    struct sandbox_command command = {.text = in_shell ? in_shell : options->command,
-                                      .argv = options->command ? NULL : options->argv,
-                                      .env = strlist_items(&env),
-                                      .cwd = cwd,
-                                      .timeout_ns = run->limit.timeout_ns,
-                                      .stdin_fd = run->command->stdin_fd,
-                                      .hold_fd = guest_fd,
-                                      .gateway = run->gateway,
-                                      .merge_stderr = options->merge_stderr,
-                                      .limits = &run->box.limits,
-                                      .is_traced = run->trace.fd >= 0,
-                                      .trace_fd = run->trace.fd,
-                                      .pod_trace_fd = run->box.pod.pod.trace_fd};
+    struct sandbox_command command = run->invocation.command;
+    command.timeout_ns = run->limit.timeout_ns;
+    command.hold_fd = guest_fd;
+    command.gateway = run->gateway;
+    command.is_traced = run->trace.fd >= 0;
+    command.trace_fd = run->trace.fd;
+    command.pod_trace_fd = run->box.pod.pod.trace_fd;
     return run_in_sandbox(run, &command, result, error);
 }
 

@@ -21,6 +21,7 @@ enum {
 struct message {
     struct message *next;
     struct buffer line;
+    size_t sent;
 };
 
 struct outbox {
@@ -48,10 +49,10 @@ static ssize_t write_some(int fd, const char *bytes, size_t size)
     return put < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : put;
 }
 
-static bool write_line(struct outbox *outbox, const struct buffer *line)
+static bool write_line(struct outbox *outbox, const struct buffer *line, size_t sent)
 {
     int64_t progress_ns = clock_monotonic_ns();
-    for (size_t sent = 0; sent < line->size;) {
+    while (sent < line->size) {
         struct pollfd room = {outbox->fd, POLLOUT};
         ssize_t put =
             poll(&room, 1, TICK_MS) > 0 ? write_some(outbox->fd, line->data + sent, line->size - sent) : 0;
@@ -69,7 +70,7 @@ static void apologise(struct outbox *outbox)
     static const char text[] =
         "{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32603,\"message\":"
         "\"out of memory, so a response is lost; connect again\",\"data\":{\"code\":\"no_memory\"}}}\n";
-    (void)write_line(outbox, &(struct buffer){.data = (char *)text, .size = strlen(text)});
+    (void)write_line(outbox, &(struct buffer){.data = (char *)text, .size = strlen(text)}, 0);
 }
 
 static void *deliver(void *context)
@@ -87,7 +88,7 @@ static void *deliver(void *context)
             outbox->end = &outbox->first;
         if (!outbox->broken) {
             pthread_mutex_unlock(&outbox->mutex);
-            bool written = write_line(outbox, &message->line);
+            bool written = write_line(outbox, &message->line, message->sent);
             pthread_mutex_lock(&outbox->mutex);
             outbox->broken = !written;
         }
@@ -146,6 +147,15 @@ bool outbox_send(struct outbox *outbox, struct buffer *line, enum outbox_urgency
     if (!message || outbox->broken || (urgency == OUTBOX_MAY && outbox->queued_bytes > DROP_PAST_BYTES)) {
         buffer_free(line);
         return false;
+    }
+    /* This spares most responses the wait for the other thread. */
+    if (outbox->queued_bytes == 0 && poll(&(struct pollfd){outbox->fd, POLLOUT}, 1, 0) > 0) {
+        ssize_t put = write_some(outbox->fd, line->data, line->size);
+        message->sent = (size_t)GREATER(put, 0);
+    }
+    if (message->sent == line->size) {
+        buffer_free(line);
+        return true;
     }
     message->line = *line;
     *line = (struct buffer){0};
