@@ -15,6 +15,7 @@
 enum {
     LOG_KEPT_PAGES = 128,
     LOG_FULL_PAGES = 480,
+    CHECKPOINT_COMMITS = 16,
     CANCEL_CHECK_INSTRUCTIONS = 1000,
     /* In the header of a database file. */
     USER_VERSION_OFFSET = 60,
@@ -206,12 +207,18 @@ static void checkpoint(const struct database *database)
         (void)sqlite3_wal_checkpoint_v2(database->handle, "main", SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
 }
 
-/* The log stays between runs, which spares each short one four syncs. The next run must read it all again, so
- * a long one goes when the last connection closes. Once checkpointed, it starts again at the next commit. */
-static int after_commit(void *database, sqlite3 *handle, UNUSED const char *name, int pages)
+/* The log stays between runs, which spares each short one four syncs. The next run must read it all again, and
+ * a sync that makes it longer is slower, so it is kept short: once checkpointed, it starts again at this
+ * connection's next commit, or goes when it closes. Large commits may fill more of it, so that they do not each
+ * pay for a checkpoint. */
+static int after_commit(void *context, sqlite3 *handle, UNUSED const char *name, int pages)
 {
-    if (pages >= LOG_FULL_PAGES)
+    struct database *database = context;
+    database->commits_to_checkpoint -= database->commits_to_checkpoint > 0;
+    if (pages >= (database->commits_to_checkpoint > 0 ? LOG_FULL_PAGES : LOG_KEPT_PAGES)) {
         checkpoint(database);
+        database->commits_to_checkpoint = CHECKPOINT_COMMITS;
+    }
     set_tidy_on_close(handle, pages >= LOG_KEPT_PAGES);
     return SQLITE_OK;
 }

@@ -19,6 +19,7 @@ struct database {
     sqlite3_stmt *rollback;
     char *path;
     int64_t version; /* 0 until it is up to date */
+    int commits_to_checkpoint;
     int64_t busy_since_ns;
     struct timespec log_changed; /* as last seen while waiting */
     struct database_precondition precondition;

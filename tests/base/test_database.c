@@ -203,9 +203,7 @@ static void checkpoints_keep_the_log_short(UNUSED void **state)
     add_long_notes(database, 300);
     struct stat log;
     assert_int_equal(stat("test.db-wal", &log), 0);
-    assert_in_range(log.st_size, 1, 500 * 4096);
-    database_close(TAKE(database));
-    assert_true(stat("test.db-wal", &log) < 0 || log.st_size < 140L * 4096);
+    assert_in_range(log.st_size, 1, 140 * 4096);
 }
 
 int main(void)
