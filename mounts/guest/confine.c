@@ -70,10 +70,13 @@ static bool cover_device(const char *name, mode_t mode)
     return add_mount_flags(name, MS_RDONLY) || (errno == EINVAL && bind_with_flags(name, name, MS_RDONLY));
 }
 
-/* The mode and owner of such an entry are shared by every /proc of the machine. */
+/* The mode and owner of such an entry are shared by every /proc of the machine. /proc must be
+ * read-only meanwhile, since a bind inherits that. */
 static bool cover_kernel_entry(const char *name, mode_t mode)
 {
-    return mode & S_IROTH ? bind_with_flags(name, name, MS_RDONLY) : mask(name, mode);
+    if (!(mode & S_IROTH))
+        return mask(name, mode);
+    return mount(name, name, NULL, MS_BIND | MS_REC, NULL) == 0;
 }
 
 /* Passes over links, and over processes: debuggers write to those. */
@@ -123,7 +126,6 @@ static struct {
 
 static void *cover_the_rest(UNUSED void *context)
 {
-    /* A bind inherits this, which saves a call for each entry. */
     unsigned long flags = 0;
     require(get_mount_flags("/proc", &flags) && add_mount_flags("/proc", MS_RDONLY), "/proc");
     cover_entries("/proc", cover_kernel_entry);

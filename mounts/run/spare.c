@@ -26,7 +26,8 @@ extern const struct embedded guest_programs[];
 struct spare {
     struct sandbox_plan plan;
     struct spare_commons *commons;
-    struct pod pod; /* one that would end with its last client is kept for the sandbox */
+    struct pod pod;          /* one that would end with its last client is kept for the sandbox */
+    struct spare *successor; /* in a hurry, the one after it has been started too */
     pthread_t thread;
     bool has_thread;
     bool is_hurried;
@@ -157,22 +158,43 @@ static void await_thread(const struct spare *spare, sem_t *stage)
         (void)TEMP_FAILURE_RETRY(sem_wait(stage));
 }
 
-struct sandbox *spare_take(struct spare *spare, const struct sandbox_plan *plan, struct spare *next)
+static bool is_hurried(const struct spare *taken)
+{
+    return clock_monotonic_ns() - taken->relieved_ns < HURRY_NS;
+}
+
+/* Appends `added`, which may be NULL, to the queue; or frees it, if that is long enough. */
+static void enqueue(struct spare **queue, struct spare *added, const struct spare *taken,
+                    bool is_beside_command)
+{
+    if (!added || (*queue && !is_beside_command)) {
+        spare_free(added);
+        return;
+    }
+    added->is_hurried = is_beside_command || is_hurried(taken);
+    added->plan.attached.is_beside_command = is_beside_command;
+    buffer_add(&added->masks, buffer_text(&taken->masks), taken->masks.size);
+    added->has_masks =
+        taken->has_masks && !added->masks.failed && digest_equal(added->fingerprint, taken->fingerprint);
+    *(*queue ? &(*queue)->successor : queue) = added;
+    if (is_beside_command)
+        start(added);
+}
+
+struct sandbox *spare_take(struct spare *spare, const struct sandbox_plan *plan, struct spare **next)
 {
     CLEANUP(spare_free_p) struct spare *owned = spare;
-    if (!next)
-        return NULL;
-    next->is_hurried = clock_monotonic_ns() - spare->relieved_ns < HURRY_NS;
     await_thread(spare, &spare->started);
-    if (!digest_equal(next->fingerprint, spare->fingerprint))
+    if (!*next || !digest_equal((*next)->fingerprint, spare->fingerprint))
         return NULL;
-    next->has_masks = spare->has_masks;
-    next->masks = spare->masks;
-    spare->masks = (struct buffer){0};
-    next->previous = TAKE(owned);
-    next->plan.attached.is_beside_command = next->is_hurried && !fingerprint_is_within_reach(plan);
-    if (next->plan.attached.is_beside_command)
-        start(next);
+    /* A start takes longer than two short commands, so two are kept under way. */
+    bool is_beside_command = is_hurried(spare) && !fingerprint_is_within_reach(plan);
+    struct spare *queue = TAKE(spare->successor);
+    if (!queue && is_beside_command)
+        enqueue(&queue, spare_plan(plan, spare->commons), spare, true);
+    enqueue(&queue, *next, spare, is_beside_command);
+    *next = queue;
+    queue->previous = TAKE(owned);
     await_thread(spare, &spare->ready);
     return spare->sandbox && sandbox_is_waiting(spare->sandbox) ? TAKE(spare->sandbox) : NULL;
 }
@@ -194,6 +216,7 @@ void spare_free(struct spare *spare)
     (void)sem_destroy(&spare->ready);
     (void)sem_destroy(&spare->relieved);
     spare_free(spare->previous);
+    spare_free(spare->successor);
     sandbox_free(spare->sandbox);
     sandbox_free(spare->used);
     pod_leave(&spare->pod);

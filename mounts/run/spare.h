@@ -19,10 +19,10 @@ struct spare;
 /* Remembers the plan, and what it shows now. NULL unless a fingerprint can be taken. */
 struct spare *spare_plan(const struct sandbox_plan *plan, struct spare_commons *commons);
 
-/* Frees the spare, and gives its sandbox if that is alive and right for the plan; else NULL. `next`, which
- * may be NULL, has just been planned with the same plan; it inherits what still holds. When
+/* Frees the spare, and gives its sandbox if that is alive and right for the plan; else NULL. `*next` has just
+ * been planned with the same plan, or is NULL; it inherits what still holds, and may be replaced. When
  * commands come in quick succession, it is started at once, to be built while this one runs. */
-struct sandbox *spare_take(struct spare *spare, const struct sandbox_plan *plan, struct spare *next);
+struct sandbox *spare_take(struct spare *spare, const struct sandbox_plan *plan, struct spare **next);
 
 /* As soon as a command has ended: takes its sandbox, if that can be renewed. */
 void spare_renew(struct spare *spare, struct sandbox **used);

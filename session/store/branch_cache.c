@@ -215,7 +215,7 @@ struct sandbox *branch_cache_take_sandbox(struct branch_cache *cache, struct bra
         return NULL;
     struct spare *spare = TAKE(entry->spare);
     check_in(cache, entry);
-    return spare ? spare_take(spare, plan, *next_out) : NULL;
+    return spare ? spare_take(spare, plan, next_out) : NULL;
 }
 
 void branch_cache_put_spare(struct branch_cache *cache, struct branch_cache_key key, struct spare *spare)

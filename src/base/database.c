@@ -207,10 +207,10 @@ static void checkpoint(const struct database *database)
         (void)sqlite3_wal_checkpoint_v2(database->handle, "main", SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
 }
 
-/* The log stays between runs, which spares each short one four syncs. The next run must read it all again, and
- * a sync that makes it longer is slower, so it is kept short: once checkpointed, it starts again at this
- * connection's next commit, or goes when it closes. Large commits may fill more of it, so that they do not each
- * pay for a checkpoint. */
+/* The log stays between runs, which spares each short one four syncs. The next run must read it all again,
+ * and a sync that makes it longer is slower, so it is kept short: once checkpointed, it starts again at this
+ * connection's next commit, or goes when it closes. Large commits may fill more of it, so that they do not
+ * each pay for a checkpoint. */
 static int after_commit(void *context, sqlite3 *handle, UNUSED const char *name, int pages)
 {
     struct database *database = context;
