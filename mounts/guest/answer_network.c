@@ -2,6 +2,7 @@
  * loopback, which it is handed. So no port is taken from the command's own servers. A command that changes
  * its arguments meanwhile gains nothing, since its network leads nowhere. */
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -97,6 +98,8 @@ static long redirect(int gateway_fd, const struct gateway_question *question, in
     if (listener < 0 || bind(listener, &address.any, sizeof address.v4) < 0 || listen(listener, 1) < 0 ||
         getsockname(listener, &address.any, &(socklen_t){sizeof address}) < 0)
         return -errno;
+    /* The host's default may pace packets, which only costs time here and cannot be undone once connected. */
+    (void)setsockopt(listener, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     /* A socket that is only for IPv6 could not reach the listener. This fails for any other. */
     (void)setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     long result = connect_at_once(fd, address);

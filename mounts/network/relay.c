@@ -185,8 +185,6 @@ static bool carry_between(const struct relay_terms *terms, int client_fd, int se
         flows[i].pipe_fds[0] = flows[i].pipe_fds[1] = -1;
         (void)setsockopt(flows[i].to_fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     }
-    /* The host's default may pace its packets, which only costs time on the loopback. */
-    (void)setsockopt(client_fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     bool in_order = carry(terms, flows, record);
     for (size_t i = 0; i < FLOW_COUNT; i++)
         close_pipe(&flows[i]);
