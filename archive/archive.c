@@ -633,7 +633,7 @@ static int put(struct archive *archive, const void *bytes, size_t size, size_t p
     CLEANUP(codec_return) struct borrowed_codec borrowed = codec_borrow(archive);
     TRY(allocated(borrowed.codec, error));
     TRY(is_split ? pack_encode_split(borrowed.codec, *id_out, split, error)
-                 : pack_encode(borrowed.codec, *id_out, bytes, size, error));
+                 : pack_encode(borrowed.codec, *id_out, bytes, size, part_bytes > 0, error));
     pthread_mutex_lock(&archive->mutex);
     int is_full = append(archive, *id_out, &borrowed.codec->record, presence == UNREADABLE, error);
     pthread_mutex_unlock(&archive->mutex);

@@ -19,6 +19,7 @@ enum {
     AT_ID = 12,
     COMPRESSION_LEVEL = 1,
     COMPRESS_FROM_BYTES = 64,
+    COMPRESS_LISTINGS_FROM_BYTES = 2048, /* they are mostly hashes */
 };
 
 struct pack_name pack_name(int64_t pack)
@@ -59,7 +60,8 @@ static char *reset_record(struct codec *codec, size_t size)
     return buffer_extend(&codec->record, size);
 }
 
-int pack_encode(struct codec *codec, struct digest id, const void *bytes, size_t size, struct tt_error *error)
+int pack_encode(struct codec *codec, struct digest id, const void *bytes, size_t size, bool is_listing,
+                struct tt_error *error)
 {
     if (size > OBJECT_MAX_BYTES)
         return error_set(error, TT_LIMIT, "an object of %zu bytes is too large for the archive", size);
@@ -67,7 +69,7 @@ int pack_encode(struct codec *codec, struct digest id, const void *bytes, size_t
     TRY(allocated(record, error));
 
     size_t stored = size;
-    if (size >= COMPRESS_FROM_BYTES) {
+    if (size >= (is_listing ? COMPRESS_LISTINGS_FROM_BYTES : COMPRESS_FROM_BYTES)) {
         if (!codec->compressor)
             codec->compressor = ZSTD_createCCtx();
         TRY(allocated(codec->compressor, error));

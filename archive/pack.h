@@ -39,7 +39,7 @@ struct codec {
 void codec_clear(struct codec *codec);
 
 /* Leaves the object's record in codec->record. */
-int pack_encode(struct codec *codec, struct digest id, const void *bytes, size_t size,
+int pack_encode(struct codec *codec, struct digest id, const void *bytes, size_t size, bool is_listing,
                 struct tt_error *error);
 /* Appends the object in codec->record to `out`. TT_DAMAGED unless the record is sound and its
  * hash is `id`. */

@@ -14,6 +14,7 @@ struct branch {
     json_t *row; /* of audit_branch_find */
     bool locked;
     struct scan scan;
+    bool is_in_use;         /* more captures are likely, so a long-lived caller starts to watch it */
     bool only_marked;       /* for its captures; see capture_options */
     struct scan root_scan;  /* of its changes to the image */
     struct snapshot latest; /* the latest recorded state, kept current as steps end */

@@ -35,7 +35,7 @@ int branch_capture(struct branch *branch, bool unlock, struct snapshot *out, str
                                       &aliases,
                                       session->lower_cache,
                                       upper,
-                                      session->store->branch_cache && branch->locked,
+                                      session->store->branch_cache && branch->locked && branch->is_in_use,
                                       branch->only_marked};
     struct snapshot tree;
     int code = capture_tree(branch->call->archive, fd, &options, &branch->scan, &tree, error);

@@ -77,6 +77,7 @@ static int take_place(struct run *run, struct archive_hold *hold, struct tt_erro
         TRY(trial_enter(&run->call, command, hold, &run->branch, &trial, error));
     } else {
         TRY(branch_enter(&run->call, command->options.branch, &run->branch, error));
+        run->branch.is_in_use = true;
         run->lease.replays = command->replays;
         TRY(lease_use_begin(&run->branch, &command->options, &run->secrets, &run->lease, error));
         TRY(archive_hold(run->call.archive, hold, error));

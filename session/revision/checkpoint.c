@@ -40,6 +40,7 @@ int tt_session_checkpoint(tt_session *session, const char *branch_name, const ch
     TRY(require_free_checkpoint(&call, name, &stored, error));
     CLEANUP(branch_leave) struct branch branch = {0};
     TRY(branch_enter(&call, branch_name, &branch, error));
+    branch.is_in_use = true;
     CLEANUP(archive_release) struct archive_hold hold = {0};
     TRY(archive_hold(call.archive, &hold, error));
     int code = record_checkpoint(&branch, stored, error);

@@ -49,7 +49,8 @@ void fuzz_pack(struct span input)
         span_add(&pack, fuzz_take_part(&input));
         last = input.size == 0;
         struct span object = last ? span_of_text("the last object") : fuzz_take_part(&input);
-        MUST(pack_encode(&codec, digest_of(object.start, object.size), object.start, object.size, &error));
+        MUST(pack_encode(&codec, digest_of(object.start, object.size), object.start, object.size, false,
+                         &error));
         span_add(&pack, span_of_buffer(&codec.record));
     }
     AUTO_CLOSE int fd = fuzz_memory_file(span_of_buffer(&pack));
