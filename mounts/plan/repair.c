@@ -161,6 +161,24 @@ int repair_mount_points(const struct sandbox_plan *plan, struct tt_error *error)
     return ensure_targets(tmp_fd, &plan->mounts, error);
 }
 
+bool repair_mounts_are_ready(const struct sandbox_plan *plan)
+{
+    SETUP_EACH(mount, &plan->mounts) {
+        const char *in_tmp = path_within(mount->target, "/tmp");
+        const char *folder = in_tmp ? plan->tmp : plan->image_root;
+        if (!folder)
+            continue;
+        AUTO_FREE char *path = path_join(folder, in_tmp ? in_tmp : mount->target + 1);
+        AUTO_CLOSE int fd = path ? plan_open_source(plan, path) : -1;
+        struct stat point;
+        struct stat source;
+        if (fd < 0 || fstat(fd, &point) < 0 || stat(mount->source, &source) < 0 ||
+            (point.st_mode & S_IFMT) != (source.st_mode & S_IFMT))
+            return false;
+    }
+    return true;
+}
+
 static void remove_empty_folders(int dir_fd, const char *path)
 {
     const char *end = strchrnul(path, '/');

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "mounts/backend/pod.h"
 #include "mounts/plan/fingerprint.h"
+#include "mounts/plan/repair.h"
 
 /* Nothing watches the host's mounts and /etc meanwhile, as nothing does during any other start. */
 #define FRESH_NS (100 * NS_PER_MS)
@@ -63,7 +64,8 @@ static void start_sandbox(struct early_start *early, const char *store, const ch
     if (plan.pod_folder && (pod_find(plan.pod_folder, &pod, NULL) <= 0 || !plan_shares_processes(&plan)))
         return;
     early->started_ns = clock_monotonic_ns();
-    if (fingerprint_take(&plan, NULL, &early->fingerprint))
+    /* A mount may be gone by now, and then its place is the commands' again. */
+    if (repair_mounts_are_ready(&plan) && fingerprint_take(&plan, NULL, &early->fingerprint))
         (void)sandbox_start(&plan, &early->sandbox, NULL);
 }
 

@@ -8,6 +8,8 @@ import pytest
 
 from driver import IS_ROOT, needs
 from files import populate
+from image_sessions import app_image, open_in_image
+from servers import Server
 
 
 def plans(tt):
@@ -37,6 +39,19 @@ def test_a_plan_that_has_changed_is_not_used(tt, workspace):
     assert not session.succeeds(f"cat {target}/a")
     populate(workspace, {"key": "private"})
     assert not session.succeeds("echo >> key")
+
+
+@pytest.mark.parametrize("target", ["/tmp/view", "/view"])
+@pytest.mark.parametrize(("use", "seen"), [(":", "absent\n"), ("echo mine >", "mine\n")])
+def test_the_last_plan_leaves_the_place_of_a_former_mount_alone(tt, target, use, seen):
+    session = open_in_image(tt, app_image(tt), "--environment", "persistent")
+    session.json("mount", "checkpoint", "base", "--target", target)
+    session.shell(":")
+    session.json("unmount", target)
+    # A server's command does not replace the plan.
+    step = Server(tt, "serve").call("exec", session="task", command=f"rm -rf {target}; {use} {target}")
+    assert step["exit_code"] == 0
+    assert session.shell(f"if [ -e {target} ]; then cat {target}; else echo absent; fi") == seen
 
 
 def test_close_removes_the_plans_and_another_sessions_plan_is_not_used(tt, place):
