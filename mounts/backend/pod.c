@@ -113,6 +113,12 @@ int pod_find(const char *folder, struct pod *out, struct tt_error *error)
     return find_in(dir_fd, out, error);
 }
 
+bool pod_keep_ready(const char *folder, struct pod *out)
+{
+    return pod_find(folder, out, NULL) > 0 &&
+           channel_send(out->socket_fd, &(char){POD_IDLE}, 1, NULL, 0) == 0;
+}
+
 static int make_argv(const struct pod_options *options, struct strlist *argv, struct tt_error *error)
 {
     AUTO_FREE char *bwrap = NULL;
@@ -137,12 +143,16 @@ static int spawn(const struct pod_options *options, int listener_fd, int lock_fd
     TRY(make_argv(options, &argv, error));
     AUTO_CLOSE int program_fd = program_file_open(guest_programs, error);
     TRY(program_fd);
+    AUTO_CLOSE int mounts_fd = open("/proc/self/mounts", O_RDONLY | O_CLOEXEC);
+    if (mounts_fd < 0)
+        return error_errno(error, "cannot open /proc/self/mounts");
     const int fds[] = {-1,
                        -1,
                        complaints_fd,
                        [POD_LISTENER_FD] = listener_fd,
                        [GUEST_PROGRAM_FD] = program_fd,
-                       [POD_LOCK_FD] = lock_fd};
+                       [POD_LOCK_FD] = lock_fd,
+                       [POD_MOUNTS_FD] = mounts_fd};
     const struct process_options process = {
         GUEST_PROGRAM_PATH, strlist_items(&argv), (const char *const[]){NULL}, "/", fds, COUNT_OF(fds)};
     CLEANUP(process_end) struct process launcher = PROCESS_INIT;
@@ -227,7 +237,7 @@ int pod_stop(const char *folder, struct tt_error *error)
     int found = pod_find(folder, &pod, error);
     if (found <= 0)
         return found;
-    (void)channel_send(pod.socket_fd, "", 1, NULL, 0);
+    (void)channel_send(pod.socket_fd, &(char){POD_END}, 1, NULL, 0);
     if (!pidfd_wait_until(pod.handle.pidfd, clock_monotonic_ns() + STOP_LIMIT_NS))
         (void)pidfd_signal(pod.handle.pidfd, SIGKILL);
     if (pidfd_wait_until(pod.handle.pidfd, clock_monotonic_ns() + ANSWER_LIMIT_NS))

@@ -25,6 +25,7 @@ enum {
     ENDING_CHECK_MS = 2,
     WATCH_CHILDREN = 0,
     WATCH_LISTENER,
+    WATCH_MOUNTS, /* after the listener, so that a mount is seen no later than a client that follows it */
     WATCH_FIRST_CLIENT,
 };
 
@@ -35,7 +36,9 @@ struct pod {
     int fds[POD_SLOT_COUNT];
     size_t fd_count;
     struct pollfd watched[WATCH_FIRST_CLIENT + CLIENTS_MAX];
+    bool is_idle[WATCH_FIRST_CLIENT + CLIENTS_MAX];
     size_t count;
+    bool has_old_mounts;
 };
 
 static int64_t now_ns(void)
@@ -119,12 +122,27 @@ static bool hear_clients(struct pod *pod)
         char byte = 0;
         if (!pod->watched[i].revents)
             continue;
-        if (read(pod->watched[i].fd, &byte, 1) > 0)
+        pod->is_idle[i] = read(pod->watched[i].fd, &byte, 1) > 0;
+        if (pod->is_idle[i] && byte == POD_END)
             return false;
+        if (pod->is_idle[i])
+            continue;
         close(pod->watched[i].fd);
         pod->watched[i] = pod->watched[--pod->count];
+        pod->is_idle[i] = pod->is_idle[pod->count];
+        pod->is_idle[pod->count] = false;
     }
     return true;
+}
+
+/* The next command is then better served by a new pod. */
+static bool is_outdated(struct pod *pod)
+{
+    pod->has_old_mounts |= pod->watched[WATCH_MOUNTS].revents != 0;
+    bool is_unused = pod->count > WATCH_FIRST_CLIENT;
+    for (size_t i = WATCH_FIRST_CLIENT; i < pod->count; i++)
+        is_unused &= pod->is_idle[i];
+    return pod->has_old_mounts && is_unused && !(pod->flags & POD_LASTS);
 }
 
 /* Returns whether any child is left. */
@@ -154,7 +172,7 @@ static void serve(struct pod *pod)
         if (poll(pod->watched, pod->count, (int)LESSER(left_ms, FOLDER_CHECK_MS)) < 0 && errno != EINTR)
             return;
         (void)reap(pod->watched[WATCH_CHILDREN].fd);
-        if (!hear_clients(pod))
+        if (!hear_clients(pod) || is_outdated(pod))
             return;
         if (pod->watched[WATCH_LISTENER].revents)
             greet(pod);
@@ -185,6 +203,7 @@ int pod_main(char **arguments, int child_signals)
     pod.end_ns = lifetime_ns > 0 ? now_ns() + lifetime_ns : INT64_MAX;
     pod.watched[pod.count++] = (struct pollfd){child_signals, POLLIN};
     pod.watched[pod.count++] = (struct pollfd){POD_LISTENER_FD, POLLIN};
+    pod.watched[pod.count++] = (struct pollfd){POD_MOUNTS_FD, POLLPRI};
     set_up(&pod, arguments[0], arguments[1], arguments[4], arguments[5]);
     serve(&pod);
     end_processes(child_signals);

@@ -1,9 +1,10 @@
 /* A pod's init and its clients talk on a Unix socket in the pod's folder.
  *
- *   init:    a greeting, with its own pidfd, its /proc, its trace and the merged root of each overlay that it
- * has client:  perhaps one byte, to end the pod
+ *   init:    a greeting, with its pidfd, its /proc, its trace and the merged root of each of its overlays
+ *   client:  perhaps one byte, an enum pod_order
  *
- * A pod that does not last ends when its last client has hung up. */
+ * A pod that does not last ends when its last client has hung up. It may not see the host's later mounts, so
+ * after one it also ends if it has only idle clients. */
 #pragma once
 
 #include <stdint.h>
@@ -21,7 +22,13 @@
 
 enum {
     POD_LISTENER_FD = 3,
-    POD_LOCK_FD = 5, /* held for as long as the pod lives */
+    POD_LOCK_FD = 5,   /* held for as long as the pod lives */
+    POD_MOUNTS_FD = 7, /* the host's /proc/self/mounts; the start closes GUEST_POD_FD */
+};
+
+enum pod_order {
+    POD_END,
+    POD_IDLE, /* this client only keeps the pod ready */
 };
 
 enum pod_flag {

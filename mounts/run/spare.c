@@ -73,8 +73,7 @@ struct spare *spare_plan(const struct sandbox_plan *plan, struct spare_commons *
         sem_init(&spare->relieved, 0, 0) < 0 || plan_copy(plan, &spare->plan, NULL) < 0 ||
         repair_mount_points(plan, NULL) < 0 || !fingerprint_take(plan, &commons->watch, &spare->fingerprint))
         return NULL;
-    if (plan->attached.pod && !plan_shares_processes(plan) &&
-        pod_find(plan->pod_folder, &spare->pod, NULL) <= 0)
+    if (plan->attached.pod && !plan_shares_processes(plan) && !pod_keep_ready(plan->pod_folder, &spare->pod))
         return NULL;
     return TAKE(spare);
 }
@@ -101,9 +100,11 @@ static void start_sandbox(struct spare *spare)
 {
     struct sandbox_plan *plan = &spare->plan;
     CLEANUP(pod_leave) struct pod pod = POD_INIT;
-    if (plan->pod_folder && pod_find(plan->pod_folder, &pod, NULL) <= 0)
+    const struct pod *joined = spare->pod.socket_fd < 0 ? &pod : &spare->pod;
+    if (plan->pod_folder &&
+        (joined == &pod ? pod_find(plan->pod_folder, &pod, NULL) <= 0 : pod_has_ended(joined)))
         return;
-    plan->attached.pod = plan->pod_folder ? &pod.handle : NULL;
+    plan->attached.pod = plan->pod_folder ? &joined->handle : NULL;
     plan->attached.masks = &spare->masks;
     plan->attached.program_fd = spare->commons->program_fd < 0 ? NULL : &spare->commons->program_fd;
     if (survey(spare))

@@ -281,14 +281,15 @@ def test_another_process_mounts_and_unmounts(tt, workspace, environment):
     assert served.shell(look) == "absent\n"
 
 
-def test_a_mount_on_the_host_is_seen_and_read_only(tt, place):
+@pytest.mark.parametrize("branch", ["main", "layered"])
+def test_a_mount_on_the_host_is_seen_and_read_only(tt, place, branch):
     """The host is a mount namespace of this test's own."""
     own_mounts = ["unshare", "--mount", "--propagation", "private"]
     if not IS_ROOT or subprocess.run([*own_mounts, "true"], check=False).returncode != 0:
         pytest.skip("needs the right to make a mount namespace")
     data = populate(place / "data", {"disk/": ""})
-    tt.open("--ro", f"{data}:/mnt/data")
-    params = {"session": "task", "command": "cd /mnt/data/disk && ls && ! touch b"}
+    tt.open("--ro", f"{data}:/mnt/data", "--branches", "layer").branch("layered")
+    params = {"session": "task", "branch": branch, "command": "cd /mnt/data/disk && ls && ! touch b"}
     script = """
         coproc "$1" serve
         ask() { echo "$3" >&"${COPROC[1]}"; read -r answer <&"${COPROC[0]}"; }
