@@ -1,6 +1,7 @@
 /* The processes that commands have in a lasting pod. */
 #include "mounts/backend/pod.h"
 
+#include <linux/capability.h>
 #include <sched.h>
 #include <stdio.h>
 
@@ -10,13 +11,12 @@
 
 enum {
     COMMAND_SHOWN_MAX_BYTES = 512,
-    FILTERS_OF_COMMANDS = 2, /* the init's, and the table of calls */
 };
 
 struct process_status {
     bool has_idle_name;
     long parent;
-    long filters; /* 0 if the process is gone */
+    bool is_launcher; /* bubblewrap, or an init that has yet to empty its bounding set */
 };
 
 static ssize_t read_about(const struct pod *pod, long pid, const char *name, char *out, size_t room)
@@ -29,10 +29,10 @@ static ssize_t read_about(const struct pod *pod, long pid, const char *name, cha
     return size;
 }
 
-static long number_after(const char *text, const char *key)
+static unsigned long long number_after(const char *text, const char *key, int base)
 {
     const char *found = strstr(text, key);
-    return found ? strtol(found + strlen(key), NULL, 10) : 0;
+    return found ? strtoull(found + strlen(key), NULL, base) : 0;
 }
 
 static struct process_status status_of(const struct pod *pod, long pid)
@@ -40,17 +40,19 @@ static struct process_status status_of(const struct pod *pod, long pid)
     char text[16384];
     (void)read_about(pod, pid, "status", text, sizeof text);
     return (struct process_status){text_starts_with(text, "Name:\t" GUEST_IDLE_NAME "\n"),
-                                   number_after(text, "\nPPid:"), number_after(text, "\nSeccomp_filters:")};
+                                   (long)number_after(text, "\nPPid:", 10),
+                                   number_after(text, "\nCapBnd:", 16) >> CAP_SYS_ADMIN & 1};
 }
 
-/* A command can take any name, but it cannot drop a filter. `least` is how many it has. */
-static bool is_of_command(const struct pod *pod, long pid, long least)
+/* A command can take any name, but it can neither regain a capability nor become a launcher's child. A
+ * process that has just gone counts too, since it may have forked first. */
+static bool is_of_command(const struct pod *pod, long pid)
 {
     struct process_status status = status_of(pod, pid);
-    if (status.filters < least)
-        return false;
     struct process_status parent = status_of(pod, status.parent);
-    return !parent.has_idle_name || parent.filters >= least;
+    if (status.is_launcher || parent.is_launcher)
+        return false;
+    return !parent.has_idle_name || !status_of(pod, parent.parent).is_launcher;
 }
 
 static int list_process(const struct pod *pod, long pid, json_t *out, struct tt_error *error)
@@ -75,11 +77,10 @@ static int find_processes(const struct pod *pod, json_t *out, struct tt_error *e
     AUTO_CLOSE int listing = fs_open_folder(pod->proc_fd, ".");
     if (listing < 0 || fs_list(listing, &names) < 0)
         return error_errno(error, "cannot list the branch's processes");
-    long least = status_of(pod, 1).filters + FILTERS_OF_COMMANDS;
     int count = 0;
     STRLIST_EACH(name, &names) {
         long pid = strtol(name, NULL, 10);
-        if (pid <= 1 || !is_of_command(pod, pid, least))
+        if (pid <= 1 || !is_of_command(pod, pid))
             continue;
         count++;
         if (out)
@@ -93,6 +94,9 @@ int pod_is_empty(const char *folder, struct tt_error *error)
     CLEANUP(pod_leave) struct pod pod = POD_INIT;
     TRY(pod_find(folder, &pod, error));
     int count = find_processes(&pod, NULL, error);
+    /* What had just gone may have been a sandbox's own. */
+    if (count > 0)
+        count = find_processes(&pod, NULL, error);
     return count < 0 ? count : count == 0;
 }
 

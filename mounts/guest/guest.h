@@ -68,6 +68,10 @@ void job_start(const struct job *job);
 bool job_was_refused(struct job *job);
 void job_free(struct job *job);
 
+/* The init's priorities and limits, which a command in a pod can change for those after it. */
+void inherited_remember(void);
+bool inherited_is_unchanged(void);
+
 /* Hiding a shell's arguments from `ps`. */
 bool title_can_be_hidden(void);
 /* In the shell's process, just before the exec. True if it will stop there. */

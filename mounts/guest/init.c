@@ -131,6 +131,7 @@ static bool serve(int child_signals, struct job job)
         job_free(&job);
     else
         trace_outlast(&job);
+    report.can_run_another = job.in_pod && report.left_running == 0 && inherited_is_unchanged();
     bool sent = channel_send(GUEST_SOCKET_FD, &report, sizeof report, NULL, 0) == 0;
     if (report.left_running > 0)
         reaper_outlast(child_signals, &job);
@@ -182,6 +183,8 @@ int main(int argc, char **argv)
     reset_signals();
     umask(S_IWGRP | S_IWOTH);
     int child_signals = watch_children();
+    if (in_pod)
+        inherited_remember();
 
     struct job job = {
         .landlock = under_landlock ? &landlock : NULL, .setup = direct ? NULL : &setup, .in_pod = in_pod};

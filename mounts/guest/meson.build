@@ -12,8 +12,8 @@ guest_filter = custom_target('guest-filter', output: 'filter.c', command: [make_
 
 guest_init = executable('tasktrail-init',
   files('answer_attributes.c', 'answer_files.c', 'answer_processes.c', 'answer_sockets.c', 'caller.c', 'calls.c',
-        'capabilities.c', 'channel.c', 'complain.c', 'confine.c', 'descendants.c', 'init.c', 'job.c', 'join.c',
-        'landlock.c', 'limit.c', 'places.c', 'pod.c', 'reaper.c', 'title.c', 'trace.c', 'trace_caller.c',
+        'capabilities.c', 'channel.c', 'complain.c', 'confine.c', 'descendants.c', 'inherited.c', 'init.c', 'job.c',
+        'join.c', 'landlock.c', 'limit.c', 'places.c', 'pod.c', 'reaper.c', 'title.c', 'trace.c', 'trace_caller.c',
         'trace_files.c', 'trace_programs.c'),
   files('answer_network.c', 'answer_renames.c'),
   guest_filter,

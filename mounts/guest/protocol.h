@@ -146,7 +146,8 @@ struct guest_report {
     int32_t os_error;
     int32_t wait_status; /* of the command's first process */
     int32_t leftovers_killed;
-    int64_t left_running;
+    int32_t left_running;
+    int32_t can_run_another; /* in a pod: the init is as it was, and no process is left */
     int64_t wall_ns;
     int64_t cpu_ns;
     int64_t max_rss_bytes;

@@ -133,7 +133,7 @@ void sandbox_await_start(struct sandbox *sandbox, int timeout_ms)
 bool sandbox_renew(struct sandbox *sandbox)
 {
     struct digest now;
-    if (!sandbox->in_pod || sandbox->phase != SANDBOX_EMPTY ||
+    if (!sandbox->can_run_another || sandbox->phase != SANDBOX_EMPTY ||
         !tmpfs_fingerprint(sandbox->root_fd, &sandbox->tmpfs, &now) || !digest_equal(now, sandbox->new_tmpfs))
         return false;
     request_order(sandbox->socket_fd, GUEST_NEXT);

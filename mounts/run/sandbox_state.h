@@ -24,7 +24,8 @@ struct sandbox {
     int network_fd;
     const struct backend *backend;
     struct adjustments adjustments;
-    bool in_pod; /* it shares the pod's processes, so its init is not PID 1 */
+    bool in_pod;          /* it shares the pod's processes, so its init is not PID 1 */
+    bool can_run_another; /* by its init's last report */
     enum sandbox_phase phase;
     struct streams streams; /* of its command */
     struct strlist roots;   /* the lasting folders whose own mode a command can change */

@@ -176,7 +176,7 @@ static void take_report(const struct guest_report *report, const char *cwd, stru
         result->outcome = report->event == GUEST_TIMED_OUT ? SANDBOX_TIMED_OUT : SANDBOX_CANCELLED;
     result->exit_code = result->outcome == SANDBOX_EXITED ? WEXITSTATUS(status) : 0;
     result->leftovers_killed = report->leftovers_killed;
-    result->left_running = (int)report->left_running;
+    result->left_running = report->left_running;
     result->wall_ns = report->wall_ns;
     result->cpu_ns = report->cpu_ns;
     result->max_rss_bytes = report->max_rss_bytes;
@@ -200,6 +200,7 @@ static void supervise(struct run *run, const struct sandbox_command *command, st
         take_report(&report, command->cwd, result);
         if (report.event == GUEST_FINISHED && report.left_running == 0)
             run->sandbox->phase = SANDBOX_EMPTY;
+        run->sandbox->can_run_another = report.can_run_another;
         return;
     }
 

@@ -16,7 +16,7 @@ struct survey {
 
 void tmpfs_list(const struct sandbox_plan *plan, struct strlist *out)
 {
-    STRLIST_ADD(out, "dev", "dev/shm");
+    STRLIST_ADD(out, "dev", "dev/pts", "dev/shm");
     SETUP_EACH(op, &plan->root)
         if ((op->kind == SETUP_TMPFS || op->kind == SETUP_DEV) && !text_equal(op->target, "/dev") &&
             !(plan->tmp && path_within(op->target, "/tmp")))

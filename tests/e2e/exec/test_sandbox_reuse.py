@@ -1,8 +1,10 @@
 """A server runs a persistent branch's next command in the last one's sandbox, if no one could tell."""
 
+import sys
+
 import pytest
 
-from driver import wait_for
+from driver import needs, wait_for
 from servers import Server
 
 
@@ -42,14 +44,56 @@ def test_one_init_runs_them_and_is_no_process_of_the_branch(commands):
         "mkdir /dev/left",
         "echo left >> /dev/gitconfig",
         "chmod 0 /var/tmp",
+        "chmod 0 /dev/pts/ptmx",
         "rm -rf ~",
     ],
 )
 def test_what_a_new_sandbox_would_lack_is_gone(commands, leave):
-    look = "stat -c '%n %a' ~ /var/tmp; ls /dev /dev/shm /var/tmp; cat /dev/gitconfig"
+    look = "stat -c '%n %a' ~ /var/tmp /dev/pts/ptmx; ls /dev /dev/shm /var/tmp; cat /dev/gitconfig"
     new = commands.shell(look)
     commands.shell(leave)
     assert commands.shell(look) == new
+
+
+@needs("renice", "prlimit", "ionice", "chrt", "taskset")
+@pytest.mark.parametrize(
+    "change",
+    [
+        "renice -n 5 -p $PPID",
+        "prlimit --pid $PPID --nofile=100",
+        "ionice -c 3 -p $PPID",
+        "chrt -b -p 0 $PPID",
+        "taskset -cp $(cut -d ' ' -f 39 /proc/self/stat) $PPID",
+        "echo 900 > /proc/$PPID/oom_score_adj",
+        "kill $(cut -d ' ' -f 4 /proc/$PPID/stat)",
+    ],
+)
+def test_what_a_command_does_to_its_init_reaches_no_other(commands, change):
+    look = "nice; ulimit -n; ionice; chrt -p $$ | cut -d : -f 2; nproc; cat /proc/self/oom_score_adj"
+    new = commands.shell(look)
+    commands.exec(change + "; sleep 0.05")
+    assert commands.shell(look) == new
+    assert not commands.session.json("status")["branches"][0]["processes"]
+
+
+# Runs its arguments under a seccomp filter that allows everything, as a service manager might.
+FILTERED = """
+import ctypes, os, struct, sys
+libc = ctypes.CDLL(None)
+code = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
+program = struct.pack("HP", 1, ctypes.addressof(code))
+assert libc.prctl(38, 1, 0, 0, 0) == 0 and libc.prctl(22, 2, program, 0, 0) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+@pytest.mark.parametrize("filtered", ["keeper", "command"])
+def test_processes_are_told_apart_whatever_filters_the_callers_have(tt, filtered):
+    under = {"keeper": (), "command": (), filtered: (sys.executable, "-c", FILTERED)}
+    session = tt.open("--environment", "persistent", under=under["keeper"])
+    session.shell(":", under=under["keeper"])
+    session.shell("sleep 100 &", under=under["command"])
+    assert [each["command"] for each in session.json("status")["branches"][0]["processes"]] == ["sleep 100"]
 
 
 def test_a_lasting_process_shares_no_sandbox_with_a_later_command(commands):
