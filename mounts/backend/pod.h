@@ -27,7 +27,7 @@ struct pod {
 
 /* Returns 1 if the pod in `folder` is running, and connects to it; else 0. */
 int pod_find(const char *folder, struct pod *out, struct tt_error *error);
-/* The same, but the connection does not keep a pod alive once the host's mounts have changed. */
+/* The same, but the connection keeps it only until its deadline, or until the host's mounts change. */
 bool pod_keep_ready(const char *folder, struct pod *out);
 /* Connects to it, starting it if need be. */
 int pod_enter(const struct pod_options *options, struct pod *out, struct tt_error *error);

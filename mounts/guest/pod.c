@@ -135,14 +135,14 @@ static bool hear_clients(struct pod *pod)
     return true;
 }
 
-/* The next command is then better served by a new pod. */
+/* Whether only idle clients keep it, though no further command is to run in it. */
 static bool is_outdated(struct pod *pod)
 {
     pod->has_old_mounts |= pod->watched[WATCH_MOUNTS].revents != 0;
     bool is_unused = pod->count > WATCH_FIRST_CLIENT;
     for (size_t i = WATCH_FIRST_CLIENT; i < pod->count; i++)
         is_unused &= pod->is_idle[i];
-    return pod->has_old_mounts && is_unused && !(pod->flags & POD_LASTS);
+    return (pod->has_old_mounts || now_ns() >= pod->end_ns) && is_unused && !(pod->flags & POD_LASTS);
 }
 
 /* Returns whether any child is left. */

@@ -4,7 +4,7 @@
  *   client:  perhaps one byte, an enum pod_order
  *
  * A pod that does not last ends when its last client has hung up. It may not see the host's later mounts, so
- * after one it also ends if it has only idle clients. */
+ * after one, as after its deadline, it also ends if it has only idle clients. */
 #pragma once
 
 #include <stdint.h>

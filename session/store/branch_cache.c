@@ -5,6 +5,7 @@
 #define NDEBUG 1
 #endif
 #include <poll.h>
+#include <sys/resource.h>
 #include <utlist.h>
 
 #include "base/cancel.h"
@@ -17,7 +18,8 @@ enum {
 };
 
 enum {
-    SWEEP_INTERVAL_MS = 1000
+    SWEEP_INTERVAL_MS = 1000,
+    DESCRIPTORS_OF_ENTRY = 12, /* two spares, or one and its pod */
 };
 
 struct entry {
@@ -148,8 +150,18 @@ static struct entry *check_out(struct branch_cache *cache, struct branch_cache_k
     return TAKE(entry);
 }
 
+/* Half of the descriptors are left to the commands. The limit may be raised after the cache is made. */
+static size_t capacity_now(const struct branch_cache *cache)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return cache->capacity;
+    return LESSER(cache->capacity, GREATER(limit.rlim_cur / 2 / DESCRIPTORS_OF_ENTRY, 1));
+}
+
 static void check_in(struct branch_cache *cache, struct entry *latest)
 {
+    size_t capacity = capacity_now(cache);
     struct entry *oldest = NULL;
     struct entry overflow = {0};
     {
@@ -158,7 +170,7 @@ static void check_in(struct branch_cache *cache, struct entry *latest)
         size_t count = 0;
         size_t scans = 0;
         for (struct entry *entry = cache->entries; entry; entry = entry->next) {
-            oldest = ++count > cache->capacity ? entry : NULL;
+            oldest = ++count > capacity ? entry : NULL;
             if (entry->scan.root && ++scans == SCANS_MAX + 1) {
                 overflow = (struct entry){.path = TAKE(entry->path), .scan = entry->scan};
                 entry->scan = (struct scan){0};

@@ -5,6 +5,7 @@ import json
 import mmap
 import os
 import random
+import resource
 import shutil
 import signal
 import subprocess
@@ -384,6 +385,23 @@ def test_a_layered_branch_has_its_ports_free_for_each_command(tt):
     )
     for _ in range(3):
         served.exec(f'python3 -c "{script}"', branch="A")
+
+
+def test_a_spare_keeps_no_pod_past_the_deadline(tt):
+    session = tt.open("--branches", "layer", "--deadline", "3")
+    session.branch("A")
+    served = Served(session)
+    served.exec(":", branch="A")
+    wait_for(lambda: not jobs.keeper_of(tt))
+
+
+def test_spares_leave_descriptors_for_commands(tt):
+    tt.open("--branches", "layer")
+    server = Server(tt, "serve", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (160, 160)))
+    for number in range(16):
+        server.call("branch", session="task", name=f"b{number}")
+        step = server.call("exec", session="task", branch=f"b{number}", command=":")
+        assert step["exit_code"] == 0, step["reason"]
 
 
 def test_a_builder_that_dies_with_its_parent_gets_no_spare(tt, place):
