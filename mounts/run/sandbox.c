@@ -10,7 +10,6 @@
 #include "mounts/plan/repair.h"
 #include "mounts/run/request.h"
 #include "mounts/run/sandbox_state.h"
-#include "mounts/run/tmpfs_state.h"
 
 void sandbox_repair_roots(const struct sandbox *sandbox)
 {
@@ -54,7 +53,7 @@ int sandbox_start(const struct sandbox_plan *plan, struct sandbox **out, struct 
     }
     TRY(strlist_check(&sandbox->roots, error));
     if (sandbox->in_pod)
-        tmpfs_list(plan, &sandbox->tmpfs);
+        tmpfs_state_plan(&sandbox->tmpfs, plan);
     if (!plan->attached.is_beside_command)
         sandbox_repair_roots(sandbox);
     TRY(launch(sandbox, plan, error));
@@ -118,7 +117,7 @@ int sandbox_receive_ready(struct sandbox *sandbox, struct tt_error *error)
         sandbox->root_fd = take_fd(&root_fd);
         TRY(adjustments_apply(&sandbox->adjustments, sandbox->network_fd, mounts_fd, error));
         if (sandbox->in_pod)
-            (void)tmpfs_fingerprint(sandbox->root_fd, &sandbox->tmpfs, &sandbox->new_tmpfs);
+            tmpfs_state_take(&sandbox->tmpfs, sandbox->root_fd);
     }
     sandbox->phase = SANDBOX_READY;
     return 1;
@@ -132,9 +131,8 @@ void sandbox_await_start(struct sandbox *sandbox, int timeout_ms)
 
 bool sandbox_renew(struct sandbox *sandbox)
 {
-    struct digest now;
     if (!sandbox->can_run_another || sandbox->phase != SANDBOX_EMPTY ||
-        !tmpfs_fingerprint(sandbox->root_fd, &sandbox->tmpfs, &now) || !digest_equal(now, sandbox->new_tmpfs))
+        !tmpfs_state_is_untouched(&sandbox->tmpfs, sandbox->root_fd))
         return false;
     request_order(sandbox->socket_fd, GUEST_NEXT);
     sandbox->phase = SANDBOX_STARTING;
@@ -161,6 +159,6 @@ void sandbox_free(struct sandbox *sandbox)
     cleanup_close(&sandbox->complaints_fd);
     setup_list_free(&sandbox->adjustments.sizes);
     strlist_free(&sandbox->roots);
-    strlist_free(&sandbox->tmpfs);
+    tmpfs_state_free(&sandbox->tmpfs);
     free(sandbox);
 }

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "mounts/backend/backend.h"
 #include "mounts/run/streams.h"
+#include "mounts/run/tmpfs_state.h"
 
 #define SANDBOX_EXIT_LIMIT_NS (2 * NS_PER_SECOND)
 
@@ -27,10 +28,9 @@ struct sandbox {
     bool in_pod;          /* it shares the pod's processes, so its init is not PID 1 */
     bool can_run_another; /* by its init's last report */
     enum sandbox_phase phase;
-    struct streams streams; /* of its command */
-    struct strlist roots;   /* the lasting folders whose own mode a command can change */
-    struct strlist tmpfs;   /* in a pod; see tmpfs_state.h */
-    struct digest new_tmpfs;
+    struct streams streams;   /* of its command */
+    struct strlist roots;     /* the lasting folders whose own mode a command can change */
+    struct tmpfs_state tmpfs; /* in a pod */
 };
 
 /* Reads the GUEST_READY report. Returns 0 if the init has gone instead. */

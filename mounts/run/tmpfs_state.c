@@ -6,61 +6,71 @@
 #include "base/text.h"
 
 enum {
-    ENTRIES_MAX = 256
+    PATHS_MAX = 256
 };
 
-struct survey {
-    struct hasher hasher;
-    int room;
-};
-
-void tmpfs_list(const struct sandbox_plan *plan, struct strlist *out)
+void tmpfs_state_plan(struct tmpfs_state *out, const struct sandbox_plan *plan)
 {
-    STRLIST_ADD(out, "dev", "dev/pts", "dev/shm");
+    STRLIST_ADD(&out->paths, "dev", "dev/shm", "dev/pts");
     SETUP_EACH(op, &plan->root)
         if ((op->kind == SETUP_TMPFS || op->kind == SETUP_DEV) && !text_equal(op->target, "/dev") &&
             !(plan->tmp && path_within(op->target, "/tmp")))
-            strlist_add(out, op->target + 1);
+            strlist_add(&out->paths, op->target + 1);
 }
 
-static void add_status(struct survey *survey, const struct stat *status)
+void tmpfs_state_free(struct tmpfs_state *state)
 {
-    const int64_t numbers[] = {(int64_t)status->st_ino, status->st_mode, status->st_size,
-                               clock_from_timespec(status->st_ctim)};
-    hasher_add(&survey->hasher, numbers, sizeof numbers);
+    strlist_free(&state->paths);
 }
 
-/* What is mounted inside it, such as a device of the host, is passed over. */
-static bool add_folder(struct survey *survey, int dir_fd, const char *path)
+/* A link cannot change unless its folder does. What is mounted inside, such as a device, is passed over. */
+static bool add_entries(struct strlist *paths, int root_fd, const char *path)
 {
-    AUTO_CLOSE int fd = fs_open_folder(dir_fd, path);
-    AUTO_STRLIST struct strlist names = {0};
+    AUTO_CLOSE int place_fd = fs_open_without_links_at(root_fd, path);
     struct stat folder;
-    if (fd < 0 || fstat(fd, &folder) < 0 || fs_list(fd, &names) < 0)
+    if (place_fd < 0 || fstat(place_fd, &folder) < 0)
         return false;
-    add_status(survey, &folder);
+    if (!S_ISDIR(folder.st_mode))
+        return true;
+    AUTO_CLOSE int fd = fs_open_folder(place_fd, ".");
+    AUTO_STRLIST struct strlist names = {0};
+    if (fd < 0 || fs_list(fd, &names) < 0)
+        return false;
     STRLIST_EACH(name, &names) {
         struct stat status;
-        if (--survey->room < 0 || fstatat(fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        if (paths->count > PATHS_MAX || fstatat(fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             return false;
-        if (status.st_dev != folder.st_dev)
-            continue;
-        add_status(survey, &status);
-        if (S_ISDIR(status.st_mode) && !add_folder(survey, fd, name))
-            return false;
+        if (status.st_dev == folder.st_dev && !S_ISLNK(status.st_mode))
+            strlist_take(paths, path_join(path, name));
     }
     return true;
 }
 
-bool tmpfs_fingerprint(int root_fd, const struct strlist *folders, struct digest *out)
+/* A path may lead through a command's link by now, but then the status of a folder above it differs. */
+static struct digest fingerprint_of(const struct strlist *paths, int root_fd)
 {
-    struct survey survey = {.room = ENTRIES_MAX};
-    hasher_start(&survey.hasher);
-    bool whole = !folders->failed;
-    STRLIST_EACH(path, folders) {
-        AUTO_CLOSE int fd = fs_open_without_links_at(root_fd, path);
-        whole = whole && fd >= 0 && add_folder(&survey, fd, ".");
+    struct hasher hasher;
+    hasher_start(&hasher);
+    STRLIST_EACH(path, paths) {
+        struct stat status = {0};
+        (void)fstatat(root_fd, path, &status, AT_SYMLINK_NOFOLLOW);
+        const int64_t numbers[] = {(int64_t)status.st_ino, status.st_mode, status.st_size,
+                                   clock_from_timespec(status.st_ctim)};
+        hasher_add(&hasher, numbers, sizeof numbers);
     }
-    *out = hasher_finish(&survey.hasher);
-    return whole;
+    return hasher_finish(&hasher);
+}
+
+void tmpfs_state_take(struct tmpfs_state *state, int root_fd)
+{
+    struct strlist *paths = &state->paths;
+    for (size_t i = 0; i < paths->count && !paths->failed; i++)
+        if (!add_entries(paths, root_fd, paths->items[i]))
+            paths->failed = true;
+    state->fingerprint = fingerprint_of(paths, root_fd);
+}
+
+bool tmpfs_state_is_untouched(const struct tmpfs_state *state, int root_fd)
+{
+    return !state->paths.failed && digest_equal(fingerprint_of(&state->paths, root_fd), state->fingerprint);
 }

@@ -3,7 +3,13 @@
 
 #include "mounts/plan/plan.h"
 
-/* Appends those folders, from the sandbox's root. */
-void tmpfs_list(const struct sandbox_plan *plan, struct strlist *out);
-/* Of the status of all that is in them. False if that is too much, or cannot be read. */
-bool tmpfs_fingerprint(int root_fd, const struct strlist *folders, struct digest *out);
+struct tmpfs_state {
+    struct strlist paths; /* from the sandbox's root: at first of its filesystems, then of all in them */
+    struct digest fingerprint;
+};
+
+void tmpfs_state_plan(struct tmpfs_state *out, const struct sandbox_plan *plan);
+/* Before the first command. If they hold too much, or cannot be read, they count as touched. */
+void tmpfs_state_take(struct tmpfs_state *state, int root_fd);
+bool tmpfs_state_is_untouched(const struct tmpfs_state *state, int root_fd);
+void tmpfs_state_free(struct tmpfs_state *state);
