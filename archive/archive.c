@@ -16,6 +16,7 @@ enum {
     PACK_FULL_BYTES = 256 << 20,
     WRITE_BLOCK_BYTES = 1 << 20,
     PENDING_MAX = 1 << 16,
+    MANY_OBJECTS = 32,
     READERS_MAX = 64,
     JOINED_SLOTS = 4,
     JOINED_MAX_BYTES = 8 << 20,
@@ -327,25 +328,48 @@ static int list_pending(struct archive *archive, struct tt_error *error)
     return archive->owner ? index_add_share(archive->index, archive->owner, added, error) : 0;
 }
 
-static int commit(struct archive *archive, struct tt_error *error)
+static void *sync_pack(void *context)
+{
+    struct writer *writer = context;
+    if (!writer->sync_errno && fdatasync(writer->fd) < 0)
+        writer->sync_errno = errno;
+    return NULL;
+}
+
+static int fill_index(struct archive *archive, struct transaction *out, struct tt_error *error)
+{
+    TRY(transaction_begin(archive->index, out, error));
+    TRY(list_pending(archive, error));
+    return index_set_pack(archive->index, archive->writer.pack, archive->writer.size, error);
+}
+
+/* Many objects are listed while the pack is synced. For a few, that would only make other writers wait. */
+static int sync_and_fill_index(struct archive *archive, struct transaction *out, struct tt_error *error)
 {
     struct writer *writer = &archive->writer;
+    if (writer->is_new)
+        TRY(fs_sync_folder(archive->dir_fd, "packs", error));
+    pthread_t thread;
+    bool overlaps =
+        HASH_COUNT(archive->pending) >= MANY_OBJECTS && thread_start(&thread, sync_pack, writer, NULL) == 0;
+    if (!overlaps)
+        (void)sync_pack(writer);
+    int code = overlaps || !writer->sync_errno ? fill_index(archive, out, error) : 0;
+    if (overlaps)
+        pthread_join(thread, NULL);
+    errno = writer->sync_errno;
+    return errno ? error_errno(error, "cannot sync %s/%s", archive->path, pack_name(writer->pack).text)
+                 : code;
+}
+
+static int commit(struct archive *archive, struct tt_error *error)
+{
     if (!archive->pending)
         return 0;
     TRY(start_next_block(archive, error));
     TRY(write_full_block(archive, error));
-    if (!writer->sync_errno && fdatasync(writer->fd) < 0)
-        writer->sync_errno = errno;
-    errno = writer->sync_errno;
-    if (errno)
-        return error_errno(error, "cannot sync %s/%s", archive->path, pack_name(writer->pack).text);
-    if (writer->is_new)
-        TRY(fs_sync_folder(archive->dir_fd, "packs", error));
-
     CLEANUP(transaction_end) struct transaction transaction = {0};
-    TRY(transaction_begin(archive->index, &transaction, error));
-    TRY(list_pending(archive, error));
-    TRY(index_set_pack(archive->index, writer->pack, writer->size, error));
+    TRY(sync_and_fill_index(archive, &transaction, error));
     TRY(transaction_commit(&transaction, error));
     drop_writer(archive);
     return 0;
