@@ -2,8 +2,7 @@
 
 #include <limits.h>
 
-#include "archive/hard_links.h"
-#include "archive/mappings.h"
+#include "archive/capture_entry.h"
 #include "archive/sparse.h"
 #include "base/clock.h"
 #include "base/fs.h"
@@ -11,44 +10,12 @@
 #include "base/path.h"
 #include "base/pool.h"
 
-#define TREE_MAX_BYTES (4 * CONTENT_MAX_BYTES)
-
 enum {
     FOLDER_ENTRIES_MAX = 500000,
     TREE_ENTRIES_MAX = 5000000,
     TASK_ENTRIES = 128,
     OWN_TASK_BYTES = 256 * 1024,
-    OPEN_COST_BYTES = 8192, /* opening a file takes as long as reading so much */
     ATTEMPTS = 3,
-    /* Results after which an entry is tried again. */
-    CHANGED_TYPE = 1, /* it is no longer what it was a moment ago */
-    DISK_FAILED = 2,
-};
-
-struct capture {
-    struct archive *archive;
-    const struct capture_options *options;
-    struct scan *scan;
-    int64_t horizon_ns;
-    atomic_size_t entries;
-    _Atomic uint64_t bytes; /* of the large files in the scan, and of those that have gone meanwhile */
-    struct hard_links links;
-    struct progress progress;
-    int upper_fd;            /* -1 if every folder is to be visited */
-    struct watched *watched; /* the root, if it is */
-};
-
-/* A folder that tasks are working in. The last of them closes it. */
-struct place {
-    struct capture *capture;
-    struct scan_folder *folder;
-    char *path;
-    int fd;
-    int depth;
-    int locked_mode; /* to put back, or -1 */
-    bool relisted;
-    struct watched *watched;
-    atomic_int users;
 };
 
 /* Looks at a range of a folder's entries. One that is `alone` has a single entry, and does all its work. */
@@ -82,197 +49,6 @@ static int add_task(struct pool *pool, struct place *place, size_t first, size_t
     *task = (struct task){{run_task}, place, first, end, alone};
     place->users++;
     pool_add(pool, &task->base);
-    return 0;
-}
-
-static void mark_changed(struct place *place)
-{
-    place->folder->stale = true;
-    place->capture->scan->unsaved = true;
-}
-
-static void omit(struct place *place, struct scan_entry *item, enum omission omission)
-{
-    if (item->entry.type != ENTRY_NONE || item->omission != omission)
-        mark_changed(place);
-    scan_folder_free(item->folder);
-    *item = (struct scan_entry){.entry.name = item->entry.name, .omission = (uint8_t)omission};
-}
-
-static void record(struct place *place, struct scan_entry *item, enum entry_type type,
-                   const struct stat *status, struct content content)
-{
-    struct tree_entry entry = item->entry;
-    entry.type = (uint8_t)type;
-    entry.mode = type == ENTRY_LINK ? 0777 : status->st_mode & TREE_MODE_BITS;
-    entry.mtime_ns = clock_from_timespec(status->st_mtim);
-    entry.content = content;
-    if (!entry_same(&entry, &item->entry) || entry.mtime_ns != item->entry.mtime_ns)
-        mark_changed(place);
-    item->entry = entry;
-    if (type != ENTRY_FOLDER)
-        scan_folder_free(TAKE(item->folder));
-}
-
-/* Of a file or a link. Unless `trusted`, the next capture reads it again. */
-static void record_identity(struct place *place, struct scan_entry *item, const struct stat *status,
-                            int64_t birth_ns, bool trusted)
-{
-    struct stamp stamp = stamp_settled(stamp_of(status), trusted ? place->capture->horizon_ns : 0);
-    uint32_t other_names =
-        S_ISREG(status->st_mode) && status->st_nlink > 1 ? (uint32_t)status->st_nlink - 1 : 0;
-    if (stamp.ctime_ns != 0 || stamp.inode != item->stamp.inode || other_names != item->other_names)
-        place->capture->scan->unsaved = true;
-    place->capture->scan->unsaved_cost += stamp.ctime_ns ? OPEN_COST_BYTES + (uint64_t)status->st_size : 0;
-    watched_reset(item->watched);
-    item->stamp = stamp;
-    item->birth_ns = birth_ns;
-    item->other_names = other_names;
-}
-
-static int fail_at(const struct place *place, const struct scan_entry *item, int code, struct tt_error *error)
-{
-    return error_prefix(error, code, "%s%s%s", place->path, place->path[0] ? "/" : "", item->entry.name);
-}
-
-static int omit_or_retry(struct place *place, struct scan_entry *item, enum omission omission)
-{
-    if (omission == OMITTED_DISK_ERROR)
-        return DISK_FAILED;
-    omit(place, item, omission);
-    return 0;
-}
-
-static enum omission omission_of_errno(void)
-{
-    return errno == EIO ? OMITTED_DISK_ERROR : OMITTED_UNREADABLE;
-}
-
-/* Sorts out a failed call on an entry: most causes are the entry's own, and stop nothing. */
-static int handle_errno(struct place *place, struct scan_entry *item, struct tt_error *error)
-{
-    if (errno == ELOOP || errno == ENOTDIR || errno == EINVAL || errno == ENXIO)
-        return CHANGED_TYPE;
-    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
-        return fail_at(place, item, error_errno(error, "cannot open it"), error);
-    return omit_or_retry(place, item, errno == ENOENT ? OMITTED_GONE : omission_of_errno());
-}
-
-/* Gives the owner `needed`, if asked to and if it is lacking. Says whether the mode has to be put back. */
-static bool unlock(const struct place *place, const char *name, const struct stat *status, mode_t needed)
-{
-    return place->capture->options->unlock && (status->st_mode & needed) != needed &&
-           fs_chmod(place->fd, name, (status->st_mode & ALLPERMS) | needed) == 0;
-}
-
-/* Undoes unlock(), keeping errno. */
-static void relock(const struct place *place, const char *name, const struct stat *status, bool unlocked)
-{
-    int saved = errno;
-    if (unlocked)
-        (void)fs_chmod(place->fd, name, status->st_mode & ALLPERMS);
-    errno = saved;
-}
-
-/* The count starts at what the last capture had, so the files that got in then keep their places. */
-static bool has_room_for(struct capture *capture, const struct scan_entry *item, uint64_t size)
-{
-    uint64_t large = scan_large_bytes(size);
-    uint64_t growth = large - LESSER(large, scan_large_bytes(item->entry.content.size));
-    uint64_t bytes = capture->bytes;
-    do {
-        if (growth > 0 && bytes + growth > TREE_MAX_BYTES)
-            return false;
-    } while (!atomic_compare_exchange_weak(&capture->bytes, &bytes, bytes + growth));
-    return true;
-}
-
-/* A file whose stamp is not trusted, as on tmpfs, is mostly unchanged, and hashing alone needs no turn at the
- * archive's index. One with several names goes through `links` instead. */
-static bool has_same_bytes(const struct scan_entry *item, struct content_source source)
-{
-    const struct stat *status = source.status;
-    struct content content;
-    return item->entry.type == ENTRY_FILE && item->stamp.inode == status->st_ino && status->st_nlink == 1 &&
-           item->entry.content.size == (uint64_t)status->st_size &&
-           item->entry.mtime_ns == clock_from_timespec(status->st_mtim) &&
-           content_store_file(NULL, &source, &content, NULL) == 0 &&
-           content_equal(content, item->entry.content);
-}
-
-/* Returns 0, or the omission that keeps the file out of the tree. */
-static int store_file(struct capture *capture, const struct scan_entry *item, int fd,
-                      const struct stat *status, struct content *out, struct tt_error *error)
-{
-    if ((uint64_t)status->st_size > CONTENT_MAX_BYTES)
-        return OMITTED_TOO_LARGE;
-    if (!has_room_for(capture, item, (uint64_t)status->st_size))
-        return OMITTED_TREE_FULL;
-    if (hard_links_find(&capture->links, status, out))
-        return 0;
-    struct content_source source = {fd, status, &capture->progress};
-    if (has_same_bytes(item, source)) {
-        *out = item->entry.content;
-        return 0;
-    }
-    int code = content_store_file(capture->archive, &source, out, error);
-    if (code == 0)
-        hard_links_add(&capture->links, status, *out);
-    errno = source.read_errno;
-    return errno && errno != ENOMEM ? (int)omission_of_errno() : code;
-}
-
-/* Returns 1 if the file has the bytes of an alias, and gives the recorded ones. */
-static int resolve_alias(const struct place *place, const struct scan_entry *item, int fd,
-                         const struct stat *status, struct content *out, struct tt_error *error)
-{
-    const struct aliases *aliases = place->capture->options->aliases;
-    if (!aliases_have_size(aliases, (uint64_t)status->st_size))
-        return 0;
-    AUTO_FREE char *path = path_join(place->path, item->entry.name);
-    TRY(allocated(path, error));
-    return aliases_resolve(aliases, path, fd, status, out);
-}
-
-static int read_file(struct place *place, struct scan_entry *item, const struct stat *seen,
-                     struct tt_error *error)
-{
-    bool unlocked = unlock(place, item->entry.name, seen, S_IRUSR);
-    /* O_NONBLOCK: it may have become a FIFO. */
-    AUTO_CLOSE int fd =
-        openat(place->fd, item->entry.name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    relock(place, item->entry.name, seen, unlocked);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return handle_errno(place, item, error);
-    if (!S_ISREG(status.st_mode))
-        return CHANGED_TYPE;
-
-    bool trusted = (status.st_size == 0 || mappings_prepare_read(fd)) && !unlocked;
-    struct content content = {0};
-    int is_alias = resolve_alias(place, item, fd, &status, &content, error);
-    TRY(is_alias);
-    int result = is_alias ? 0 : store_file(place->capture, item, fd, &status, &content, error);
-    if (result < 0)
-        return fail_at(place, item, result, error);
-    if (result > 0)
-        return omit_or_retry(place, item, result);
-    record(place, item, ENTRY_FILE, &status, content);
-    record_identity(place, item, &status, status.st_nlink > 1 ? birth_time_ns(fd) : 0, trusted);
-    return 0;
-}
-
-static int read_link(struct place *place, struct scan_entry *item, const struct stat *status,
-                     struct tt_error *error)
-{
-    char target[PATH_MAX];
-    ssize_t size = readlinkat(place->fd, item->entry.name, target, sizeof target - 1);
-    if (size <= 0)
-        return size < 0 ? handle_errno(place, item, error) : CHANGED_TYPE;
-    struct content content;
-    TRY(content_store(place->capture->archive, target, (size_t)size, &content, error));
-    record(place, item, ENTRY_LINK, status, content);
-    record_identity(place, item, status, 0, true);
     return 0;
 }
 
@@ -318,7 +94,7 @@ static int replace_names(struct place *place, const struct strlist *names, struc
         name = stpcpy(name, names->items[i]) + 1;
     }
     if (kept != folder->count || kept != names->count)
-        mark_changed(place);
+        place_mark_changed(place);
     for (size_t i = 0; i < folder->count; i++)
         scan_folder_free(folder->entries[i].folder);
     free(folder->entries);
@@ -408,20 +184,20 @@ static int read_folder(struct pool *pool, struct place *parent, struct scan_entr
                        const struct stat *status, struct tt_error *error)
 {
     if (parent->depth == TREE_DEPTH_MAX) {
-        omit(parent, item, OMITTED_TOO_DEEP);
+        place_omit(parent, item, OMITTED_TOO_DEEP);
         return 0;
     }
-    bool unlocked = unlock(parent, item->entry.name, status, S_IRUSR | S_IXUSR);
+    bool unlocked = place_unlock(parent, item->entry.name, status, S_IRUSR | S_IXUSR);
     int fd = fs_open_folder(parent->fd, item->entry.name);
     if (fd < 0) {
-        relock(parent, item->entry.name, status, unlocked);
-        return handle_errno(parent, item, error);
+        place_relock(parent, item->entry.name, status, unlocked);
+        return place_handle_errno(parent, item, error);
     }
     CLEANUP(place_leave_p)
     struct place *place = place_new(parent->capture, &item->folder, fd,
                                     path_join(parent->path, item->entry.name), parent->depth + 1);
     if (!place) {
-        relock(parent, item->entry.name, status, unlocked);
+        place_relock(parent, item->entry.name, status, unlocked);
         return error_no_memory(error);
     }
     if (unlocked)
@@ -430,13 +206,13 @@ static int read_folder(struct pool *pool, struct place *parent, struct scan_entr
     int omission = list_folder(place, status, error);
     TRY(omission);
     if (omission)
-        return omit_or_retry(parent, item, omission);
+        return place_omit_or_retry(parent, item, omission);
     place->watched = watched_of(parent, item);
     if (place->relisted)
         watched_reset(place->watched);
     else
         watched_confirm(place->watched, place->fd, ".", status);
-    record(parent, item, ENTRY_FOLDER, status, (struct content){item->folder->snapshot.tree, 0});
+    place_record(parent, item, ENTRY_FOLDER, status, (struct content){item->folder->snapshot.tree, 0});
     return visit_entries(pool, place, error);
 }
 
@@ -467,7 +243,7 @@ static int visit_once(struct pool *pool, struct place *place, size_t index, bool
     struct scan_entry *item = &place->folder->entries[index];
     struct stat status;
     if (fstatat(place->fd, item->entry.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return handle_errno(place, item, error);
+        return place_handle_errno(place, item, error);
     if (is_unchanged(item, &status)) {
         watched_confirm(watched_of(place, item), place->fd, item->entry.name, &status);
         return 0;
@@ -479,7 +255,7 @@ static int visit_once(struct pool *pool, struct place *place, size_t index, bool
     TRY(excluded);
     /* Filesystems that count a name's length in characters, such as NTFS, can exceed NAME_MAX bytes. */
     if (excluded || strlen(item->entry.name) > NAME_MAX) {
-        omit(place, item, excluded ? OMITTED_EXCLUDED : OMITTED_LONG_NAME);
+        place_omit(place, item, excluded ? OMITTED_EXCLUDED : OMITTED_LONG_NAME);
         return 0;
     }
     if (!alone && (S_ISDIR(status.st_mode) || status.st_size >= OWN_TASK_BYTES))
@@ -488,13 +264,13 @@ static int visit_once(struct pool *pool, struct place *place, size_t index, bool
     if (S_ISDIR(status.st_mode))
         return read_folder(pool, place, item, &status, error);
     if (S_ISREG(status.st_mode))
-        return read_file(place, item, &status, error);
+        return place_read_file(place, item, &status, error);
     if (S_ISLNK(status.st_mode))
-        return read_link(place, item, &status, error);
+        return place_read_link(place, item, &status, error);
     if (S_ISSOCK(status.st_mode))
-        omit(place, item, OMITTED_SOCKET);
+        place_omit(place, item, OMITTED_SOCKET);
     else
-        omit(place, item, S_ISFIFO(status.st_mode) ? OMITTED_FIFO : OMITTED_DEVICE);
+        place_omit(place, item, S_ISFIFO(status.st_mode) ? OMITTED_FIFO : OMITTED_DEVICE);
     return 0;
 }
 
@@ -527,7 +303,7 @@ static int visit(struct pool *pool, struct place *place, size_t index, bool alon
     for (int attempt = 0; attempt < ATTEMPTS && result > 0; attempt++)
         result = visit_once(pool, place, index, alone, error);
     if (result > 0)
-        omit(place, item, result == DISK_FAILED ? OMITTED_DISK_ERROR : OMITTED_UNSTEADY);
+        place_omit(place, item, result == DISK_FAILED ? OMITTED_DISK_ERROR : OMITTED_UNSTEADY);
     return LESSER(result, 0);
 }
 
@@ -645,6 +421,8 @@ int capture_tree(struct archive *archive, int root_fd, const struct capture_opti
                                   : -1;
     struct capture capture = {archive,
                               options,
+                              options->aliases,
+                              options->unlock,
                               scan,
                               stamp_horizon_now(),
                               .links = HARD_LINKS_INIT,

@@ -12,10 +12,10 @@ libarchive = declare_dependency(
 
 archive_dependencies = [base, zstd, cc.find_library('dl', required: false)]
 archive_lib = static_library('archive',
-  files('alias.c', 'apply.c', 'archive.c', 'bundle.c', 'capture.c', 'collect.c', 'content.c', 'copy.c', 'diff.c',
+  files('alias.c', 'apply.c', 'archive.c', 'bundle.c', 'capture.c', 'capture_entry.c', 'collect.c', 'content.c', 'copy.c', 'diff.c',
         'extent.c', 'git_hash.c', 'graft.c', 'hard_links.c', 'index.c', 'layer.c', 'layer_view.c',
-        'linked_files.c', 'mappings.c', 'merge.c', 'new_times.c', 'overlay.c', 'pack.c', 'patch.c', 'recopy.c',
-        'restore.c', 'scan.c', 'sparse.c', 'split.c', 'tree.c', 'walk.c', 'watcher.c', 'zip.c'),
+        'linked_files.c', 'mappings.c', 'merge.c', 'new_times.c', 'objects.c', 'overlay.c', 'pack.c', 'patch.c', 'recopy.c',
+        'restore.c', 'scan.c', 'sparse.c', 'split.c', 'tree.c', 'walk.c', 'watcher.c', 'writer.c', 'zip.c'),
   files('image/layer.c', 'image/manifest.c', 'image/ref.c', 'image/rootfs.c', 'image/skopeo.c', 'image/source.c',
         'unpacker.c'),
   index_migrations,
