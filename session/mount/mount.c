@@ -179,6 +179,8 @@ int tt_session_unmount(tt_session *session, const char *branch_name, const char 
 
     AUTO_JSON json_t *body = json_pack("{ss ss}", "branch", branch.name, "target", normal);
     TRY(audit_record(call.trail, call.chain, "unmount", body, error));
+    /* One that is still starting would make the mount point again. */
+    branch_cache_put_spare(session->store->branch_cache, branch_cache_key_of(&branch), NULL);
     if (branch.paths.tmp)
         repair_forget_target(branch.paths.tmp, normal);
     json_object_del(body, "at");

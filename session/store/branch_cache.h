@@ -27,6 +27,7 @@ void branch_cache_put_scan(struct branch_cache *cache, struct branch_cache_key k
  * one after it, or NULL if the plan gets no spare. */
 struct sandbox *branch_cache_take_sandbox(struct branch_cache *cache, struct branch_cache_key key,
                                           const struct sandbox_plan *plan, struct spare **next_out);
+/* Frees the one that it had. `spare` may be NULL. */
 void branch_cache_put_spare(struct branch_cache *cache, struct branch_cache_key key, struct spare *spare);
 
 /* Drops all that it has of a session. */

@@ -282,6 +282,14 @@ def test_another_process_mounts_and_unmounts(tt, workspace, environment):
     assert served.shell(look) == "absent\n"
 
 
+def test_a_starting_spare_leaves_no_mount_point_after_an_unmount(lasting):
+    for _ in range(5):
+        lasting.call("mount", kind="checkpoint", source="base", target="/tmp/view")
+        lasting.server.ask("exec", session="task", command=":")
+        lasting.call("unmount", target="/tmp/view")
+        lasting.exec("test ! -e /tmp/view")
+
+
 @pytest.mark.parametrize("branch", ["main", "layered"])
 def test_a_mount_on_the_host_is_seen_and_read_only(tt, place, branch):
     """The host is a mount namespace of this test's own."""
