@@ -77,7 +77,7 @@ static int watch_children(void)
     return fd;
 }
 
-static bool announce(void)
+static bool announce(const struct job *job)
 {
     AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);
     if (pidfd < 0)
@@ -86,7 +86,7 @@ static bool announce(void)
     AUTO_CLOSE int mounts_fd = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int root_fd = open("/", O_PATH | O_CLOEXEC);
     const int fds[GUEST_READY_FDS] = {pidfd, network_fd, mounts_fd, root_fd};
-    struct guest_report ready = {.event = GUEST_READY};
+    struct guest_report ready = {.event = GUEST_READY, .os_error = job->refusal.os_error};
     return channel_send(GUEST_SOCKET_FD, &ready, sizeof ready, fds,
                         network_fd < 0 || mounts_fd < 0 || root_fd < 0 ? 1 : GUEST_READY_FDS) == 0;
 }
@@ -118,7 +118,7 @@ static bool serve(int child_signals, struct job job)
     (void)prctl(PR_SET_NAME, GUEST_IDLE_NAME);
     job_prepare(&job);
     confine_root_finish();
-    if (!announce() || !job_receive(&job)) {
+    if (!announce(&job) || !job_receive(&job)) {
         job_free(&job);
         return false;
     }

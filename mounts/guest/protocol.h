@@ -143,7 +143,7 @@ enum guest_event {
 
 struct guest_report {
     int32_t event;
-    int32_t os_error;
+    int32_t os_error;    /* with GUEST_READY: why it will refuse the command, if it will */
     int32_t wait_status; /* of the command's first process */
     int32_t leftovers_killed;
     int32_t left_running;

@@ -77,7 +77,8 @@ int listings_get(struct listings *listings, int dir_fd, const char *path, const 
                  struct buffer *out)
 {
     struct listing listing = {{status->st_dev, status->st_ino, clock_from_timespec(status->st_ctim)}};
-    bool is_settled = listing.key.ctime_ns > 0 &&
+    /* A filesystem image may give every version of a folder the same whole second. */
+    bool is_settled = status->st_ctim.tv_nsec != 0 &&
                       listing.key.ctime_ns < clock_read_ns(CLOCK_REALTIME_COARSE) - LONGEST_TICK_NS;
     if (!recall(listings, &listing, out) && read_names(dir_fd, path, out) < 0)
         return -1;

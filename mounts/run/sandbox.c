@@ -68,7 +68,7 @@ bool sandbox_is_waiting(const struct sandbox *sandbox)
         (void)pidfd_signal(sandbox->init_pidfd, SIGCONT);
     struct pollfd gone[] = {{sandbox->in_pod ? -1 : sandbox->launcher.pidfd, POLLIN},
                             {sandbox->socket_fd, POLLRDHUP}};
-    return sandbox->phase <= SANDBOX_READY && poll(gone, COUNT_OF(gone), 0) == 0;
+    return sandbox->phase <= SANDBOX_READY && !sandbox->will_refuse && poll(gone, COUNT_OF(gone), 0) == 0;
 }
 
 /* A child that another thread is spawning may share the socket, so closing is not enough. */
@@ -119,6 +119,7 @@ int sandbox_receive_ready(struct sandbox *sandbox, struct tt_error *error)
         if (sandbox->in_pod)
             tmpfs_state_take(&sandbox->tmpfs, sandbox->root_fd);
     }
+    sandbox->will_refuse = ready.os_error != 0;
     sandbox->phase = SANDBOX_READY;
     return 1;
 }

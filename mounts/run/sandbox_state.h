@@ -27,6 +27,7 @@ struct sandbox {
     struct adjustments adjustments;
     bool in_pod;          /* it shares the pod's processes, so its init is not PID 1 */
     bool can_run_another; /* by its init's last report */
+    bool will_refuse;     /* for a cause that may be over by the time there is a command */
     enum sandbox_phase phase;
     struct streams streams;   /* of its command */
     struct strlist roots;     /* the lasting folders whose own mode a command can change */
