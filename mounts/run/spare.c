@@ -200,6 +200,11 @@ struct sandbox *spare_take(struct spare *spare, const struct sandbox_plan *plan,
     return spare->sandbox && sandbox_is_waiting(spare->sandbox) ? TAKE(spare->sandbox) : NULL;
 }
 
+struct spare *spare_take_surplus(struct spare *spare)
+{
+    return spare && !is_hurried(spare) ? TAKE(spare->successor) : NULL;
+}
+
 bool spare_is_orphaned(const struct spare *spare)
 {
     return (spare->plan.scratch && access(spare->plan.scratch, F_OK) < 0) ||

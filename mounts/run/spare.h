@@ -31,6 +31,9 @@ void spare_renew(struct spare *spare, struct sandbox **used);
  * starts its own unless it has one. */
 void spare_relieve(struct spare *spare, struct sandbox *used);
 
+/* Once commands no longer come in quick succession: the second spare, to be freed; or NULL. */
+struct spare *spare_take_surplus(struct spare *spare);
+
 /* Whether its branch's folders or its pod are gone, as after a `close` by another process. */
 bool spare_is_orphaned(const struct spare *spare);
 

@@ -97,13 +97,25 @@ static bool is_orphaned(const struct entry *entry, UNUSED int64_t chain)
     return entry->spare && spare_is_orphaned(entry->spare);
 }
 
+static struct spare *take_surplus(struct branch_cache *cache)
+{
+    HOLD(&cache->mutex);
+    struct spare *surplus = NULL;
+    for (struct entry *entry = cache->entries; entry && !surplus; entry = entry->next)
+        surplus = spare_take_surplus(entry->spare);
+    return surplus;
+}
+
 /* Another process may close a session, and nothing of it should run on here. */
 static void *sweep(void *context)
 {
     struct branch_cache *cache = context;
     struct pollfd stopped = {cancel_fd(cache->stop), POLLIN};
-    while (poll(&stopped, 1, SWEEP_INTERVAL_MS) <= 0)
+    while (poll(&stopped, 1, SWEEP_INTERVAL_MS) <= 0) {
         drop_entries(cache, is_orphaned, 0);
+        for (struct spare *surplus; (surplus = take_surplus(cache));)
+            spare_free(surplus);
+    }
     return NULL;
 }
 

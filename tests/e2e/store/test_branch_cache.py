@@ -174,6 +174,14 @@ def test_back_to_back_each_command_sees_what_the_last_did(served):
         assert [change["path"] for change in step["changes"]] == [f"n{number}"]
 
 
+def test_one_spare_is_left_after_a_burst(served):
+    for _ in range(20):
+        served.call("exec", command=":")
+    time.sleep(0.3)
+    wait_for(lambda: len(served.inits()) == 1)
+    assert served.shell("echo ran") == "ran\n"
+
+
 def test_a_spare_has_nothing_of_the_command_before(served):
     served.warm_up("touch /tmp/left ~/left /dev/shm/left /var/tmp/left", env={"LEFT": "1"})
     assert served.shell("find /tmp /dev/shm /var/tmp -name left; echo ${LEFT-unset}") == "unset\n"
