@@ -11,5 +11,5 @@ int request_send(int socket_fd, const struct sandbox_command *command, const str
 /* Lets it run. */
 int request_start(int socket_fd, const struct sandbox_command *command, int gateway_fd, bool in_pod,
                   struct tt_error *error);
-/* Asks the init to end the command, as at its time limit. */
+/* Sends the init an order. Failure is ignored: the supervisor learns of a dead init from the socket. */
 void request_order(int socket_fd, enum guest_order order);

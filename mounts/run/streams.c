@@ -175,4 +175,5 @@ void streams_close(struct streams *streams)
     cleanup_close(&streams->transit[1]);
     free(streams->output);
     free(streams->input);
+    *streams = STREAMS_INIT;
 }

@@ -35,4 +35,5 @@ int streams_pump(struct streams *streams, const struct pollfd watched[STREAMS_CO
                  const struct sandbox_watch *watch, struct tt_error *error);
 /* Delivers what the pipes still hold. */
 int streams_drain(struct streams *streams, const struct sandbox_watch *watch, struct tt_error *error);
+/* Leaves the streams as STREAMS_INIT, ready to be opened again. */
 void streams_close(struct streams *streams);

@@ -225,7 +225,6 @@ static int load(struct sandbox *sandbox, const struct sandbox_command *command, 
     /* The command may execute a file that this process has just written. */
     process_await_starts();
     streams_close(&sandbox->streams);
-    sandbox->streams = STREAMS_INIT;
     TRY(streams_open(&sandbox->streams, command, error));
     TRY(request_send(sandbox->socket_fd, command, &sandbox->streams, sandbox->in_pod, error));
     streams_handed_over(&sandbox->streams);
@@ -279,7 +278,6 @@ int sandbox_run(struct sandbox *sandbox, const struct sandbox_command *command,
     if (sandbox->phase != SANDBOX_EMPTY)
         sandbox_hang_up(sandbox);
     streams_close(&sandbox->streams);
-    sandbox->streams = STREAMS_INIT;
     if (code < 0 && result->outcome == SANDBOX_FAILED)
         result->failure = run.error;
     return code < 0 ? error_copy(error, code, &run.error) : code;
